@@ -1,0 +1,58 @@
+//! `#[cache_evict]`: the targets are gathered before the body, and dropping them invalidates them too.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::body::{Captures, Wrapper};
+use super::{runtime_crate, tuple};
+use crate::parse::{Flavor, Function, Target, Targets};
+use crate::tokens::{self, private};
+
+pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> TokenStream {
+    let krate = runtime_crate(runtime.as_ref());
+    let rt = &quote!(#krate::__expansion);
+    let wrapper = Wrapper { function, rt };
+    let [eviction, kind, success, error] = ["eviction", "kind", "success", "error"].map(private);
+
+    let (mut before, mut after) = (TokenStream::new(), TokenStream::new());
+    for (position, Target { handle, key, result }) in targets.iter().enumerate() {
+        match (key.as_ref().map(tuple), result) {
+            (None, _) => before.extend(quote!(#eviction.all(&#handle);)),
+            (Some(key), None) => before.extend(quote!(#eviction.key(&#handle, #key);)),
+            (Some(key), Some(result)) => {
+                let unknown = private(&format!("unknown{position}"));
+                before.extend(quote!(let #unknown = #eviction.unknown(#handle);));
+                after
+                    .extend(quote!({ let #result = &#success; #eviction.learn(&#unknown, #key); }));
+            }
+        }
+    }
+
+    let (flavor, returns) = function.flavor();
+    let body = wrapper.runnable(&TokenStream::new(), wrapper.statements(), Captures::Move);
+    let confirm = wrapper.resolve(&quote!(#eviction.finish()));
+    // An error that is not `Send` must not be held across an await.
+    let (run, confirm_after_error) = match flavor {
+        Flavor::Sync => (quote!(#rt::run(#body)), confirm.clone()),
+        _ => (quote!(#body.await), quote!(#eviction.finish())),
+    };
+    let find_kind = match tokens::find_impl_trait(&returns) {
+        Some(_) => quote!(#rt::AsPlain),
+        None => quote!({ use #rt::outcome_kind::*; (&#rt::probe::<#returns>()).outcome_kind() }),
+    };
+    wrapper.function_with(&quote! {
+        let mut #eviction = #rt::Eviction::new();
+        #before
+        let #kind = #find_kind;
+        let #success = match #kind.split(#run) {
+            #rt::Ok(#success) => #success,
+            #rt::Err(#error) => {
+                #rt::ignore(#confirm_after_error);
+                return #kind.join(#rt::Err(#error));
+            }
+        };
+        #after
+        #rt::ignore(#confirm);
+        #kind.join(#rt::Ok(#success))
+    })
+}

@@ -1,0 +1,125 @@
+//! A cached function, its options, and what follows from the two.
+
+use proc_macro2::Span;
+use quote::{ToTokens, format_ident};
+use syn::{Expr, GenericParam, Ident, Type};
+
+use crate::parse::{Argument, Flavor, Function, KeyPart, Options};
+use crate::tokens;
+
+pub fn handle_name(method: &Ident) -> Ident {
+    format_ident!("{}_cache", method, span = method.span())
+}
+
+pub struct Method {
+    pub function: Function,
+    pub options: Options,
+    pub arguments: Vec<Argument>,
+    pub flavor: Flavor,
+    /// What a call yields, once awaited.
+    pub returns: Type,
+    /// Whether the attribute is on the impl block too, which is the only sign of a method that has
+    /// no receiver.
+    pub in_annotated_impl: bool,
+}
+
+impl Method {
+    pub fn new(mut function: Function, options: Options, in_annotated_impl: bool) -> Self {
+        let (flavor, returns) = function.flavor();
+        Self {
+            arguments: function.name_arguments(),
+            function,
+            options,
+            flavor,
+            returns,
+            in_annotated_impl,
+        }
+    }
+
+    pub fn has_self_type(&self) -> bool {
+        self.in_annotated_impl || self.function.receiver().is_some()
+    }
+
+    pub fn has_handle(&self) -> bool {
+        self.options.flag("handle") != Some(false) && self.options.path("batch").is_none()
+    }
+
+    /// The option, if any, that runs the body after its caller has left.
+    pub fn background_option(&self) -> Option<&Ident> {
+        let defer = self.options.name("defer").filter(|_| self.options.flag("defer") == Some(true));
+        self.options.name("refresh").or(defer)
+    }
+
+    pub fn is_skipped(&self, argument: &Argument) -> bool {
+        matches!(&argument.variables()[..], [variable] if self.options.skip.contains(variable))
+    }
+
+    pub fn key_arguments(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().filter(|argument| !self.is_skipped(argument))
+    }
+
+    /// The `key(..)` parts that are bound when a handle is made, and those that its callers pass.
+    pub fn key_parts(&self) -> (Vec<&KeyPart>, Vec<&KeyPart>) {
+        self.options.key.iter().partition(|part| self.arguments_in(&part.value).next().is_none())
+    }
+
+    /// The arguments that an option's expression uses, and where.
+    pub fn arguments_in<'a>(
+        &'a self,
+        expr: &'a Expr,
+    ) -> impl Iterator<Item = (&'a Argument, Span)> {
+        let is_shadowed = move |variable: &Ident| match expr {
+            Expr::Closure(closure) => tokens::find_word(&closure.inputs, variable).is_some(),
+            _ => false,
+        };
+        self.arguments.iter().filter_map(move |argument| {
+            let mut variables =
+                argument.variables().into_iter().filter(|variable| !is_shadowed(variable));
+            Some((argument, variables.find_map(|variable| tokens::find_variable(expr, &variable))?))
+        })
+    }
+
+    /// The arguments that `cache = ..` uses, which the handle's function takes as well.
+    pub fn cache_arguments(&self) -> Vec<&Argument> {
+        let cache = self.options.expr("cache").into_iter();
+        cache.flat_map(|cache| self.arguments_in(cache)).map(|(argument, _)| argument).collect()
+    }
+
+    pub fn body_uses(&self, argument: &Argument) -> bool {
+        let Some(body) = &self.function.body else { return false };
+        argument.pattern.is_some()
+            || tokens::find_variable(&body.statements, &argument.name).is_some()
+    }
+
+    /// Whether a generic parameter has no say in which entries a call uses: a lifetime, or a type
+    /// that only skipped arguments use.
+    pub fn is_incidental(&self, parameter: &GenericParam) -> bool {
+        let name = match parameter {
+            GenericParam::Lifetime(_) => return true,
+            GenericParam::Type(parameter) => &parameter.ident,
+            GenericParam::Const(parameter) => &parameter.ident,
+        };
+        let names = |tokens: &dyn ToTokens| tokens::find_word(tokens, name).is_some();
+        self.arguments.iter().any(|argument| names(&argument.ty))
+            && !self
+                .key_arguments()
+                .chain(self.cache_arguments())
+                .any(|argument| names(&argument.ty))
+            && !self.options.key.iter().any(|part| names(&part.ty) || names(&part.value))
+            && !names(self.success_type())
+            && !self.function.body.as_ref().is_some_and(|body| names(&body.statements))
+    }
+
+    /// The `T` of a return type that is written as `Result<T, E>`, or else the whole type.
+    pub fn success_type(&self) -> &Type {
+        if let Type::Path(ty) = crate::parse::ungroup(&self.returns)
+            && let Some(last) = ty.path.segments.last().filter(|last| last.ident == "Result")
+            && let syn::PathArguments::AngleBracketed(arguments) = &last.arguments
+            && let [syn::GenericArgument::Type(success), _] =
+                arguments.args.iter().collect::<Vec<_>>()[..]
+        {
+            return success;
+        }
+        &self.returns
+    }
+}

@@ -1,0 +1,92 @@
+//! The targets of `#[cache_evict(..)]`.
+
+use syn::parse::{Parse, ParseStream};
+use syn::{Error, Expr, ExprRange, Pat, Path, Result, Token, parse_quote};
+
+use super::ungroup_expr;
+use crate::method::handle_name;
+
+const USAGE: &str =
+    "name a cached call, like `self.by_id(id)`, `self.search(..)` or `|user| self.by_id(user.id)`";
+
+pub struct Targets {
+    pub runtime: Option<Path>,
+    pub targets: Vec<Target>,
+}
+
+pub struct Target {
+    /// The call that gets the method's handle.
+    pub handle: Expr,
+    /// `None` for every key.
+    pub key: Option<Vec<Expr>>,
+    /// What the key's expressions call the body's result.
+    pub result: Option<Pat>,
+}
+
+impl Parse for Targets {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let (mut runtime, mut targets) = (None, Vec::new());
+        while !input.is_empty() {
+            if input.peek(Token![crate]) && input.peek2(Token![=]) {
+                input.parse::<Token![crate]>()?;
+                input.parse::<Token![=]>()?;
+                runtime = Some(input.parse()?);
+            } else {
+                targets.push(Target::new(input.parse()?)?);
+            }
+            if !input.is_empty() {
+                input.parse::<Token![,]>()?;
+            }
+        }
+        if targets.is_empty() {
+            return Err(Error::new(input.span(), format!("nothing to evict; {USAGE}")));
+        }
+        Ok(Self { runtime, targets })
+    }
+}
+
+impl Target {
+    fn new(written: Expr) -> Result<Self> {
+        let mut handle = ungroup_expr(written);
+        let arguments = match &mut handle {
+            Expr::Closure(closure) if closure.inputs.len() == 1 => {
+                let target = Self::new((*closure.body).clone())?;
+                return Ok(Self { result: Some(closure.inputs[0].clone()), ..target });
+            }
+            // rustfmt puts a long closure's body in braces.
+            Expr::Block(block) if block.block.stmts.len() == 1 => match &block.block.stmts[0] {
+                syn::Stmt::Expr(call, None) => return Self::new(call.clone()),
+                other => return Err(Error::new_spanned(other, USAGE)),
+            },
+            Expr::MethodCall(call) => {
+                call.method = handle_name(&call.method);
+                std::mem::take(&mut call.args)
+            }
+            Expr::Call(call) => {
+                let Expr::Path(mut function) = ungroup_expr((*call.func).clone()) else {
+                    return Err(Error::new_spanned(&call.func, USAGE));
+                };
+                if let Some(last) = function.path.segments.last_mut() {
+                    last.ident = handle_name(&last.ident);
+                }
+                call.func = parse_quote!(#function);
+                std::mem::take(&mut call.args)
+            }
+            other => return Err(Error::new_spanned(other, USAGE)),
+        };
+        let is_all = |argument: &&Expr| {
+            matches!(argument, Expr::Range(ExprRange { start: None, end: None, .. }))
+        };
+        let key = match arguments.iter().find(is_all) {
+            None => Some(arguments.into_iter().collect()),
+            Some(_) if arguments.len() == 1 => None,
+            Some(all) => {
+                return Err(Error::new_spanned(
+                    all,
+                    "`..` means every key and stands alone; remove it or the other arguments",
+                ));
+            }
+        };
+        Ok(Self { handle, key, result: None })
+    }
+}

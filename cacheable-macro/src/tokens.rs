@@ -1,0 +1,128 @@
+//! Questions and rewrites on raw tokens, which work on code that is still being typed.
+
+use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+
+/// A name that the user's code cannot see or clash with.
+pub fn private(name: &str) -> Ident {
+    Ident::new(&format!("__{name}"), Span::mixed_site())
+}
+
+pub fn trees(tokens: impl ToTokens) -> Vec<TokenTree> {
+    tokens.into_token_stream().into_iter().collect()
+}
+
+pub fn is_punct(tree: Option<&TokenTree>, c: char) -> bool {
+    matches!(tree, Some(TokenTree::Punct(punct)) if punct.as_char() == c)
+}
+
+pub fn is_word(tree: Option<&TokenTree>, word: &str) -> bool {
+    matches!(tree, Some(TokenTree::Ident(ident)) if ident == word)
+}
+
+fn is_path_separator(trees: &[TokenTree]) -> bool {
+    matches!(trees, [TokenTree::Punct(first), ..] if first.as_char() == ':' && first.spacing() == Spacing::Joint)
+        && is_punct(trees.get(1), ':')
+}
+
+/// The first place, at any depth, where `found` accepts the trees before it and those from it on.
+pub fn find(
+    tokens: impl ToTokens,
+    found: &impl Fn(&[TokenTree], &[TokenTree]) -> bool,
+) -> Option<Span> {
+    let trees = trees(tokens);
+    trees.iter().enumerate().find_map(|(position, tree)| match tree {
+        TokenTree::Group(group) => find(group.stream(), found),
+        _ => found(&trees[..position], &trees[position..]).then(|| tree.span()),
+    })
+}
+
+/// Where a type or lifetime parameter is named.
+pub fn find_word(tokens: impl ToTokens, word: &Ident) -> Option<Span> {
+    find(tokens, &|_, rest| matches!(&rest[0], TokenTree::Ident(ident) if ident == word))
+}
+
+/// Where a variable is used: not as a field, method, label or path segment, but in format strings too.
+pub fn find_variable(tokens: impl ToTokens, variable: &Ident) -> Option<Span> {
+    let name = variable.unraw().to_string();
+    find(tokens, &|before, rest| match &rest[0] {
+        TokenTree::Ident(ident) if ident.unraw() == name => {
+            let last_two = &before[before.len().saturating_sub(2)..];
+            let is_member = is_punct(before.last(), '.')
+                && !(last_two.len() == 2 && is_punct(last_two.first(), '.'));
+            let is_macro =
+                is_punct(rest.get(1), '!') && matches!(rest.get(2), Some(TokenTree::Group(_)));
+            !(is_member || is_macro || is_path_separator(last_two) || is_punct(rest.get(1), ':'))
+        }
+        TokenTree::Literal(literal) => {
+            let text = literal.to_string();
+            [format!("{{{name}}}"), format!("{{{name}:"), format!("{name}$")]
+                .iter()
+                .any(|use_| text.contains(use_))
+        }
+        _ => false,
+    })
+}
+
+/// Where a type borrows for less than `'static`.
+pub fn find_borrow(ty: impl ToTokens) -> Option<Span> {
+    find(ty, &|_, rest| {
+        (is_punct(rest.first(), '&') && !is_punct(rest.get(1), '\''))
+            || (is_punct(rest.first(), '\'') && !is_word(rest.get(1), "static"))
+    })
+}
+
+pub fn find_impl_trait(ty: impl ToTokens) -> Option<Span> {
+    find(ty, &|_, rest| is_word(rest.first(), "impl"))
+}
+
+/// Rewrites tokens at any depth. `replace` returns how many trees it consumes, and their replacement.
+pub fn rewrite(
+    tokens: impl ToTokens,
+    replace: &impl Fn(&[TokenTree]) -> Option<(usize, TokenStream)>,
+) -> TokenStream {
+    let (trees, mut rewritten) = (trees(tokens), TokenStream::new());
+    let mut rest = &trees[..];
+    while let Some(first) = rest.first() {
+        let (consumed, replacement) = replace(rest).unwrap_or_else(|| match first {
+            TokenTree::Group(group) => {
+                let inside = rewrite(group.stream(), replace);
+                (1, delimited(group.delimiter(), inside, group.span()))
+            }
+            other => (1, other.to_token_stream()),
+        });
+        rewritten.extend(replacement);
+        rest = &rest[consumed..];
+    }
+    rewritten
+}
+
+pub fn delimited(delimiter: Delimiter, inside: TokenStream, span: Span) -> TokenStream {
+    let mut group = Group::new(delimiter, inside);
+    group.set_span(span);
+    group.into_token_stream()
+}
+
+/// Renames the receiver in a body. Nested functions have receivers of their own.
+pub fn rename_self(body: &TokenStream, name: &Ident) -> TokenStream {
+    let ends_item = |tree: &TokenTree| match tree {
+        TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
+        other => is_punct(Some(other), ';'),
+    };
+    rewrite(body, &|rest| match rest {
+        [first, next, ..]
+            if is_word(Some(first), "use")
+                || is_word(Some(first), "fn") && matches!(next, TokenTree::Ident(_)) =>
+        {
+            let item = &rest[..=rest.iter().position(ends_item)?];
+            Some((item.len(), quote!(#(#item)*)))
+        }
+        [first, after @ ..] if is_word(Some(first), "self") && !is_path_separator(after) => {
+            let mut name = name.clone();
+            name.set_span(name.span().located_at(first.span()));
+            Some((1, name.into_token_stream()))
+        }
+        _ => None,
+    })
+}

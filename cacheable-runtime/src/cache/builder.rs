@@ -1,0 +1,35 @@
+use std::fmt;
+
+use super::{Cache, Context};
+use crate::monitor::Alerts;
+use crate::time::ManualClock;
+
+/// Sets up a [`Cache`]. Get one from [`Cache::builder`].
+#[derive(Default)]
+#[must_use = "call `build` to get the cache"]
+pub struct CacheBuilder(Context);
+
+impl CacheBuilder {
+    /// Takes the time from `clock` instead of the system.
+    pub fn clock(mut self, clock: ManualClock) -> Self {
+        self.0.clock = clock.into();
+        self
+    }
+
+    /// Watches every method for a falling hit ratio or a surge of absent keys.
+    pub fn alerts(mut self, alerts: Alerts) -> Self {
+        self.0.alerts = Some(alerts);
+        self
+    }
+
+    /// The cache.
+    pub fn build(self) -> Cache {
+        Cache::with(self.0)
+    }
+}
+
+impl fmt::Debug for CacheBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CacheBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! The `Cache`: a set of methods' entries, and what those methods have in common.
+
+mod builder;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use builder::CacheBuilder;
+use once_cell::sync::Lazy;
+use parking_lot::Mutex;
+
+use crate::load::Workers;
+use crate::lockfree::{ArcRef, TypeMap};
+use crate::method::{AnyMethod, Method, Setup};
+use crate::monitor::{Alerts, CacheStats};
+use crate::time::Clock;
+use crate::types::{Key, Value};
+use crate::write::{self, Receipt};
+
+/// Holds the entries of any number of cached methods. Clones are cheap, and share them.
+///
+/// `self` is not part of a key, so give each database a `Cache` of its own.
+#[derive(Clone)]
+pub struct Cache(Arc<Inner>);
+
+struct Inner {
+    by_site: TypeMap,
+    methods: Mutex<Vec<Arc<dyn AnyMethod>>>,
+    context: Context,
+}
+
+/// What a method keeps of its `Cache`.
+#[derive(Clone, Default)]
+pub(crate) struct Context {
+    pub clock: Clock,
+    pub disabled: bool,
+    pub alerts: Option<Alerts>,
+    pub workers: Arc<Workers>,
+}
+
+impl Cache {
+    /// An empty cache in this process.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Starts a cache with other than the default set-up.
+    pub fn builder() -> CacheBuilder {
+        CacheBuilder::default()
+    }
+
+    /// The cache that free functions use.
+    #[inline]
+    pub fn global() -> &'static Self {
+        static GLOBAL: Lazy<Cache> = Lazy::new(Cache::new);
+        &GLOBAL
+    }
+
+    /// A cache that keeps nothing: every call runs its body.
+    pub fn disabled() -> Self {
+        Self::with(Context { disabled: true, ..Context::default() })
+    }
+
+    fn with(context: Context) -> Self {
+        crate::lockfree::Readers::prepare();
+        Self(Arc::new(Inner { by_site: TypeMap::default(), methods: Mutex::default(), context }))
+    }
+
+    /// Does what [`Handle::clear`](crate::Handle::clear) does, for every method in one step.
+    pub fn clear(&self) -> Receipt {
+        let writes: Vec<_> = self.methods().into_iter().map(AnyMethod::clearing).collect();
+        write::as_one_step(&writes, write::Certainty::Finished)
+    }
+
+    /// A receipt for all the writes made so far. Wait for it before the process exits.
+    pub fn flush(&self) -> Receipt {
+        Receipt::default()
+    }
+
+    /// Every method's figures. This also frees their expired entries.
+    pub fn stats(&self) -> CacheStats {
+        let named = |method: Arc<dyn AnyMethod>| (method.core().name.clone(), method.stats());
+        let mut stats: Vec<_> = self.methods().into_iter().map(named).collect();
+        stats.sort_by(|(a, _), (b, _)| a.cmp(b));
+        CacheStats(stats)
+    }
+
+    fn methods(&self) -> Vec<Arc<dyn AnyMethod>> {
+        self.0.methods.lock().clone()
+    }
+
+    /// The entries of the method that the type `Site` stands for.
+    #[inline(always)]
+    pub(crate) fn method<Site, B: Key, K: Key, V: Value>(
+        &self,
+        setup: impl FnOnce() -> Setup<B, K, V>,
+    ) -> ArcRef<'_, Method<B, K, V>> {
+        match self.0.by_site.get::<Site, _>() {
+            Some(method) => method,
+            None => self.register::<Site, B, K, V>(setup),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn register<Site, B: Key, K: Key, V: Value>(
+        &self,
+        setup: impl FnOnce() -> Setup<B, K, V>,
+    ) -> ArcRef<'_, Method<B, K, V>> {
+        // The user's expressions run first, outside the map.
+        let setup = setup();
+        self.0.by_site.get_or_insert::<Site, _>(|| {
+            let method = Method::new(setup, &self.0.context);
+            self.0.methods.lock().push(method.clone());
+            method
+        })
+    }
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let methods = self.0.methods.lock().len();
+        f.debug_struct("Cache").field("methods", &methods).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,20 @@
+//! What the attributes' expansions call. None of it is for direct use, and it may change freely.
+#![allow(missing_docs)]
+
+mod call;
+mod probe;
+
+pub use std::boxed::Box;
+pub use std::clone::Clone;
+pub use std::ops::ControlFlow;
+pub use std::option::Option::{None, Some};
+pub use std::result::Result::{Err, Ok};
+pub use std::time::Duration;
+
+pub use call::*;
+pub use probe::*;
+
+pub use crate::load::{Batch, ErrorSharing, Executor};
+pub use crate::method::{Lookup, Options, Setup, size};
+pub use crate::types::Answer;
+pub use crate::write::{Eviction, UnknownKey};

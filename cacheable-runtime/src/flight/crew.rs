@@ -1,0 +1,99 @@
+//! Decides who loads next when a flight's loader fails, leaves or takes too long.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::load::{Call, LoaderId};
+use crate::time::Nanos;
+
+/// `lock_timeout` adds loaders until this many are running.
+const MOST_LOADERS: usize = 4;
+
+pub(crate) struct Crew {
+    pub loaders: SmallVec<[LoaderId; 2]>,
+    waiting: usize,
+    /// How many of those waiting may start a load.
+    turns: usize,
+    overdue_at: Nanos,
+    /// The newest loader has yet to get its permit from `Limits`.
+    needs_permit: bool,
+    /// A waiter holds such a permit, which the loader may be queueing for.
+    permit_holder_waits: bool,
+}
+
+pub(super) enum Turn {
+    Load,
+    WaitUntil(Nanos),
+}
+
+impl Crew {
+    #[inline]
+    pub(super) fn led_by(call: &Call<'_>, now: Nanos) -> Self {
+        Self {
+            loaders: smallvec![call.loader],
+            waiting: 0,
+            turns: 0,
+            overdue_at: now.saturating_add(call.options.lock_timeout),
+            needs_permit: call.needs_permit(),
+            permit_holder_waits: false,
+        }
+    }
+
+    pub(super) fn add_loader(&mut self, call: &Call<'_>, now: Nanos) {
+        self.loaders.push(call.loader);
+        self.overdue_at = now.saturating_add(call.options.lock_timeout);
+        self.needs_permit = call.needs_permit();
+    }
+
+    pub(super) fn got_permit(&mut self) {
+        self.needs_permit = false;
+    }
+
+    pub(super) fn remove_loader(&mut self, loader: LoaderId, successors: usize) {
+        self.loaders.retain(|other| *other != loader);
+        self.turns = self.waiting.min(self.turns + successors);
+    }
+
+    pub(super) fn add_waiter(&mut self) {
+        self.waiting += 1;
+    }
+
+    pub(super) fn remove_waiter(&mut self) {
+        self.waiting -= 1;
+        self.turns = self.turns.min(self.waiting);
+    }
+
+    pub(super) fn is_overdue(&self, now: Nanos) -> bool {
+        now >= self.overdue_at && self.loaders.len() < MOST_LOADERS
+    }
+
+    /// A newcomer takes no turn, as those are for the callers that have waited longest.
+    pub(super) fn next_turn(&mut self, call: &Call<'_>, is_new: bool, now: Nanos) -> Turn {
+        let has_turn = !is_new && self.turns > 0;
+        let holds_permit = call.holds_permit();
+        if has_turn || self.is_overdue(now) || (holds_permit && self.needs_permit) {
+            self.turns = self.turns.saturating_sub(1);
+            self.remove_waiter();
+            self.add_loader(call, now);
+            return Turn::Load;
+        }
+        self.permit_holder_waits |= holds_permit;
+        Turn::WaitUntil(match self.overdue_at {
+            overdue_at if now < overdue_at => overdue_at,
+            // The floor keeps a `lock_timeout` of zero from spinning.
+            _ => now.saturating_add(call.options.lock_timeout.max(1_000_000)),
+        })
+    }
+
+    /// How many waiters need to be awake.
+    pub(super) fn due_to_wake(&mut self) -> usize {
+        if self.needs_permit && self.permit_holder_waits {
+            self.permit_holder_waits = false;
+            return usize::MAX;
+        }
+        self.turns
+    }
+
+    pub(super) fn is_deserted(&self) -> bool {
+        self.loaders.is_empty() && self.waiting == 0
+    }
+}

@@ -1,0 +1,97 @@
+use std::sync::Arc;
+
+use super::crew::Turn;
+use super::{Board, Crew, Failure, FlightId, Outcome, Room, Ticket};
+use crate::load::Call;
+use crate::monitor::Counter;
+
+/// A claim on the outcome of another caller's load. Until it waits, nobody depends on it.
+pub(crate) struct Follower<'a, V> {
+    board: &'a dyn Board<V>,
+    flight: FlightId,
+    room: Arc<Room<V>>,
+    is_waiting: bool,
+}
+
+pub(crate) enum Waited<'a, V> {
+    Value(V),
+    Failed(Failure),
+    /// It is this caller's turn to load.
+    Lead(Ticket<'a, V>),
+    Retry,
+}
+
+impl<'a, V: Clone> Follower<'a, V> {
+    pub(super) fn new(board: &'a dyn Board<V>, flight: FlightId, room: Arc<Room<V>>) -> Self {
+        Self { board, flight, room, is_waiting: false }
+    }
+
+    pub async fn wait(mut self, call: &Call<'_>) -> Waited<'a, V> {
+        let core = self.board.core();
+        let clock = &core.context.clock;
+        loop {
+            // Listen before looking, so that no change falls in between.
+            let changed = self.room.event.listen();
+            match self.room.outcome.get() {
+                Some(Outcome::Value(value)) => {
+                    core.count(Counter::Coalesced);
+                    return Waited::Value(value.clone());
+                }
+                Some(Outcome::Failed(failure)) => return Waited::Failed(failure.clone()),
+                Some(Outcome::Retry) => return Waited::Retry,
+                None => {}
+            }
+            match self.next_turn(call, clock.precise_now()) {
+                Some(Turn::Load) => {
+                    return Waited::Lead(Ticket::new(self.board, self.flight, call.loader));
+                }
+                Some(Turn::WaitUntil(deadline)) => drop(clock.before(deadline, changed).await),
+                // The flight has ended, and its outcome is a `Clone` away.
+                None => {
+                    let deadline = clock.after(call.options.lock_timeout);
+                    if clock.before(deadline, changed).await.is_none() {
+                        return Waited::Retry;
+                    }
+                }
+            }
+        }
+    }
+
+    /// A ticket if the flight is overdue, none if it ended with nothing to share, or else `self`.
+    pub fn without_waiting(self, call: &Call<'_>) -> Result<Option<Ticket<'a, V>>, Self> {
+        if let Some(Outcome::Retry | Outcome::Failed(_)) = self.room.outcome.get() {
+            return Ok(None);
+        }
+        let (now, mut leads) = (self.board.core().context.clock.precise_now(), false);
+        self.board.change_crew(self.flight, &mut |crew| {
+            leads = crew.is_overdue(now);
+            if leads {
+                crew.add_loader(call, now);
+            }
+        });
+        match leads {
+            true => Ok(Some(Ticket::new(self.board, self.flight, call.loader))),
+            false => Err(self),
+        }
+    }
+
+    fn next_turn(&mut self, call: &Call<'_>, now: u64) -> Option<Turn> {
+        let (is_new, mut turn) = (!self.is_waiting, None);
+        self.board.change_crew(self.flight, &mut |crew| {
+            if is_new {
+                crew.add_waiter();
+            }
+            turn = Some(crew.next_turn(call, is_new, now));
+        });
+        self.is_waiting = matches!(turn, Some(Turn::WaitUntil(_)));
+        turn
+    }
+}
+
+impl<V> Drop for Follower<'_, V> {
+    fn drop(&mut self) {
+        if self.is_waiting {
+            self.board.change_crew(self.flight, &mut Crew::remove_waiter);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Sets of numbers that are read without a lock, and may err only by holding too many.
+
+use std::collections::HashSet;
+use std::f64::consts::LN_2;
+use std::hash::BuildHasher;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fastbloom::AtomicBloomFilter;
+use foldhash::fast::RandomState;
+use foldhash::quality::FixedState;
+use once_cell::sync::OnceCell;
+use roaring::RoaringTreemap;
+
+use super::GuardError;
+
+const MOST_BITS: f64 = 8.0 * (8_u64 << 30) as f64;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Shape {
+    Bloom { expected_keys: usize, false_positive_rate: f64 },
+    Bitmap,
+    Hashes,
+}
+
+pub(super) enum Filter {
+    /// The scan and later writes both add to it.
+    Bloom(Bloom),
+    /// The scan's keys are frozen when it ends, so writes keep theirs apart.
+    Listed { scanned: OnceCell<List>, written: Box<Written> },
+}
+
+impl Filter {
+    /// An empty filter, and the list for its scan to fill if it needs one.
+    pub fn new(shape: Shape) -> Result<(Self, Option<List>), GuardError> {
+        let list = match shape {
+            Shape::Bloom { expected_keys, false_positive_rate: rate } => {
+                return match () {
+                    () if expected_keys == 0 => Err(GuardError::NoKeysExpected),
+                    () if !(rate > 0.0 && rate < 1.0) => Err(GuardError::BadRate(rate)),
+                    () if expected_keys as f64 * -rate.ln() / (LN_2 * LN_2) > MOST_BITS => {
+                        Err(GuardError::TooLarge)
+                    }
+                    () => Ok((Self::Bloom(Bloom::new(expected_keys, rate)), None)),
+                };
+            }
+            Shape::Bitmap => List::Bitmap(RoaringTreemap::new()),
+            Shape::Hashes => List::Hashes(HashSet::default()),
+        };
+        let filter = Self::Listed { scanned: OnceCell::new(), written: Box::default() };
+        Ok((filter, Some(list)))
+    }
+
+    #[inline]
+    pub fn contains(&self, number: u64) -> bool {
+        match self {
+            Self::Bloom(bloom) => bloom.bits.contains_hash(number),
+            Self::Listed { scanned, written } => {
+                scanned.get().is_some_and(|list| list.contains(number)) || written.contains(number)
+            }
+        }
+    }
+
+    pub fn admit(&self, number: u64) {
+        match self {
+            Self::Bloom(bloom) => bloom.insert(number),
+            Self::Listed { .. } if self.contains(number) => {}
+            Self::Listed { written, .. } => written.insert(number),
+        }
+    }
+
+    pub fn freeze(&self, list: List) {
+        if let Self::Listed { scanned, .. } = self {
+            let _ = scanned.set(list);
+        }
+    }
+
+    pub fn is_overfilled(&self) -> bool {
+        match self {
+            Self::Bloom(bloom) => bloom.len() > bloom.capacity,
+            Self::Listed { written, .. } => {
+                written.filters().any(|bloom| bloom.len() > bloom.capacity)
+            }
+        }
+    }
+}
+
+pub(super) struct Bloom {
+    bits: AtomicBloomFilter,
+    capacity: usize,
+    /// The insertions that set a bit, which is close to the number of distinct keys.
+    distinct: AtomicUsize,
+}
+
+impl Bloom {
+    fn new(capacity: usize, false_positive_rate: f64) -> Self {
+        Self {
+            bits: AtomicBloomFilter::with_false_pos(false_positive_rate)
+                .seed(&0)
+                .expected_items(capacity),
+            capacity,
+            distinct: AtomicUsize::new(0),
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.distinct.load(Relaxed)
+    }
+
+    fn insert(&self, hash: u64) {
+        if !self.bits.insert_hash(hash) {
+            self.distinct.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+pub(super) enum List {
+    Bitmap(RoaringTreemap),
+    Hashes(HashSet<u64, RandomState>),
+}
+
+impl List {
+    pub fn insert(&mut self, number: u64) {
+        match self {
+            Self::Bitmap(bitmap) => bitmap.insert(number),
+            Self::Hashes(hashes) => hashes.insert(number),
+        };
+    }
+
+    #[inline]
+    fn contains(&self, number: u64) -> bool {
+        match self {
+            Self::Bitmap(bitmap) => bitmap.contains(number),
+            Self::Hashes(hashes) => hashes.contains(&number),
+        }
+    }
+}
+
+/// Keys written since a scan began, in Bloom filters that are each eight times the one before.
+#[derive(Default)]
+pub(super) struct Written([OnceCell<Bloom>; 5]);
+
+impl Written {
+    const FIRST_CAPACITY: usize = 4096;
+    const FALSE_POSITIVE_RATE: f64 = 1e-7;
+
+    /// A bitmap's numbers are not spread out as a Bloom filter needs.
+    fn spread(number: u64) -> u64 {
+        FixedState::with_seed(0).hash_one(number)
+    }
+
+    fn filters(&self) -> impl Iterator<Item = &Bloom> {
+        self.0.iter().map_while(OnceCell::get)
+    }
+
+    #[inline]
+    fn contains(&self, number: u64) -> bool {
+        self.filters().any(|bloom| bloom.bits.contains_hash(Self::spread(number)))
+    }
+
+    fn insert(&self, number: u64) {
+        let full = self.filters().filter(|bloom| bloom.len() >= bloom.capacity).count();
+        let step = full.min(self.0.len() - 1);
+        let new = || Bloom::new(Self::FIRST_CAPACITY << (3 * step), Self::FALSE_POSITIVE_RATE);
+        self.0[step].get_or_init(new).insert(Self::spread(number));
+    }
+}

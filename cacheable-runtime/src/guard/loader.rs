@@ -1,0 +1,129 @@
+//! Building a guard from a scan.
+
+use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use super::filter::{Filter, List};
+use super::in_force::Sentry;
+use super::{Guard, GuardError};
+use crate::method::Method;
+use crate::time::nanos;
+use crate::types::{Key, Value};
+
+/// A guard that is being built. Dropped unfinished, it installs nothing.
+#[must_use = "`add` each key that exists, then call `finish`"]
+pub struct GuardLoader<K: Key>(pub(crate) Result<Box<dyn Scan<K>>, GuardError>);
+
+/// What [`GuardLoader::finish`] installed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GuardReport {
+    /// How many keys the scan added.
+    pub keys: u64,
+    /// A Bloom filter got more keys than `expected_keys`. It hides no row, but stops fewer others.
+    pub overfilled: bool,
+}
+
+impl<K: Key> GuardLoader<K> {
+    /// Records that this key has a row.
+    pub fn add(&mut self, key: K::Arg<'_>) {
+        if let Ok(scan) = &mut self.0 {
+            scan.add(K::view_arg(&key));
+        }
+    }
+
+    /// Puts the guard in force, in place of the one before it. Call it only if the scan was whole.
+    ///
+    /// # Errors
+    /// If the guard's size, rate or age makes no sense, or a `clear` overtook the scan.
+    pub fn finish(self) -> Result<GuardReport, GuardError> {
+        self.0?.finish()
+    }
+}
+
+impl<K: Key> fmt::Debug for GuardLoader<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GuardLoader").finish_non_exhaustive()
+    }
+}
+
+pub(crate) trait Scan<K: Key>: Send + Sync {
+    fn add(&mut self, key: K::View<'_>);
+    fn finish(&mut self) -> Result<GuardReport, GuardError>;
+}
+
+struct Build<B: Key, K: Key, V: Value> {
+    method: Arc<Method<B, K, V>>,
+    sentry: Arc<Sentry<B, K>>,
+    list: Option<List>,
+    keys: u64,
+}
+
+impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+    /// From here on, writes admit their keys to the new guard as well.
+    pub fn start_scan(
+        self: &Arc<Self>,
+        bound: B::View<'_>,
+        guard: Guard<K>,
+    ) -> Result<Box<dyn Scan<K>>, GuardError> {
+        let (filter, list) = Filter::new(guard.shape)?;
+        let now = self.core.context.clock.now();
+        let sentry = Arc::new(Sentry {
+            bound: B::store(bound),
+            bound_hash: self.hasher.hash_one(bound),
+            filter,
+            number: guard.number,
+            started_at: now,
+            expires_at: now.saturating_add(nanos(guard.max_age)),
+        });
+        self.locked(|state| {
+            // A write in doubt may commit after the scan has passed its row.
+            let Some(in_doubt) = state.holds.keys_in_doubt(now) else { return };
+            in_doubt.for_each(|(hash, key)| sentry.admit(hash, <(B, K)>::view(key)));
+            state.guard_builds.0.push(Arc::clone(&sentry));
+        });
+        Ok(Box::new(Build { method: Arc::clone(self), sentry, list, keys: 0 }))
+    }
+}
+
+impl<B: Key, K: Key, V: Value> Scan<K> for Build<B, K, V> {
+    fn add(&mut self, key: K::View<'_>) {
+        let hash = self.method.hasher.hash_one((B::view(&self.sentry.bound), key));
+        let number = self.sentry.number_of(hash, key);
+        match &mut self.list {
+            Some(list) => list.insert(number),
+            None => self.sentry.filter.admit(number),
+        }
+        self.keys += 1;
+    }
+
+    fn finish(&mut self) -> Result<GuardReport, GuardError> {
+        let Self { method, sentry, .. } = self;
+        let now = method.core.context.clock.now();
+        if now >= sentry.expires_at {
+            return Err(GuardError::TooOld);
+        }
+        if let Some(list) = self.list.take() {
+            sentry.filter.freeze(list);
+        }
+        method.locked(|state| {
+            if !state.guard_builds.0.iter().any(|build| Arc::ptr_eq(build, sentry)) {
+                return Err(GuardError::Outdated);
+            }
+            if !method.core.context.disabled {
+                state.install_guard(sentry, now);
+            }
+            Ok(())
+        })?;
+        method.drop_removed();
+        Ok(GuardReport { keys: self.keys, overfilled: sentry.filter.is_overfilled() })
+    }
+}
+
+impl<B: Key, K: Key, V: Value> Drop for Build<B, K, V> {
+    fn drop(&mut self) {
+        let is_other = |build: &Arc<_>| !Arc::ptr_eq(build, &self.sentry);
+        self.method.locked(|state| state.guard_builds.0.retain(is_other));
+    }
+}

@@ -1,0 +1,78 @@
+//! The circuit breaker.
+
+use parking_lot::Mutex;
+
+use crate::time::{Clock, Nanos, SECOND};
+
+/// A probe that hangs holds up the next one for this long, or for the cooldown if that is longer.
+const PROBE_PATIENCE: Nanos = 10 * SECOND;
+
+pub(super) struct Breaker {
+    threshold: u32,
+    cooldown: Nanos,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    failures_in_a_row: u32,
+    /// While the breaker is open, when it next lets a probe through.
+    probe_at: Option<Nanos>,
+    /// Changes when the breaker opens, probes or closes, so that news from before is ignored.
+    era: u64,
+}
+
+/// One load that the breaker let through. Dropping it reports how the load went.
+pub(super) struct Pass<'a> {
+    breaker: &'a Breaker,
+    clock: &'a Clock,
+    era: u64,
+    pub succeeded: Option<bool>,
+}
+
+impl Breaker {
+    pub fn new(threshold: u32, cooldown: Nanos) -> Self {
+        Self { threshold, cooldown, state: Mutex::default() }
+    }
+
+    pub fn refuses(&self, now: Nanos) -> bool {
+        self.state.lock().probe_at.is_some_and(|probe_at| now < probe_at)
+    }
+
+    pub fn pass<'a>(&'a self, clock: &'a Clock) -> Option<Pass<'a>> {
+        let (mut state, now) = (self.state.lock(), clock.now());
+        match state.probe_at {
+            Some(probe_at) if now < probe_at => return None,
+            Some(_) => state.begin_era(Some(now.saturating_add(self.cooldown.max(PROBE_PATIENCE)))),
+            None => {}
+        }
+        Some(Pass { breaker: self, clock, era: state.era, succeeded: None })
+    }
+}
+
+impl State {
+    fn begin_era(&mut self, probe_at: Option<Nanos>) {
+        *self = Self { failures_in_a_row: 0, probe_at, era: self.era + 1 };
+    }
+}
+
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        let Breaker { threshold, cooldown, state } = self.breaker;
+        let (mut state, now) = (state.lock(), self.clock.now());
+        if state.era != self.era {
+            return;
+        }
+        let was_probe = state.probe_at.is_some();
+        match (self.succeeded, was_probe) {
+            (None, false) => {}
+            (None, true) => state.begin_era(Some(now)),
+            (Some(true), false) => state.failures_in_a_row = 0,
+            (Some(true), true) => state.begin_era(None),
+            (Some(false), false) if state.failures_in_a_row + 1 < *threshold => {
+                state.failures_in_a_row += 1
+            }
+            (Some(false), _) => state.begin_era(Some(now.saturating_add(*cooldown))),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Knows which loads the running code is inside, so that it never waits for one of them.
+//!
+//! A load is on the thread's stack only while its body is being polled, which works on any executor.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Call;
+use crate::limits::Limits;
+use crate::sync::thread_local;
+
+/// Threads take ids in runs of this many, so that a miss writes no shared counter.
+const RUN: u64 = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LoaderId(u64);
+
+struct Frame {
+    loader: LoaderId,
+    limits: Option<usize>,
+}
+
+thread_local! {
+    static NEXT_ID: Cell<u64> = const { Cell::new(0) };
+    static FRAMES: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
+}
+
+impl LoaderId {
+    #[inline]
+    pub(super) fn new() -> Self {
+        static NEXT_RUN: AtomicU64 = AtomicU64::new(0);
+        NEXT_ID.with(|next| {
+            let id = match next.get() {
+                id if id % RUN == 0 => NEXT_RUN.fetch_add(RUN, Relaxed),
+                id => id,
+            };
+            next.set(id + 1);
+            Self(id)
+        })
+    }
+}
+
+/// In a thread-local destructor the frames may be gone, and `lock_timeout` stands in for them.
+#[inline]
+fn with_frames<R: Default>(use_frames: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
+    FRAMES.try_with(|frames| use_frames(&mut frames.borrow_mut())).unwrap_or_default()
+}
+
+pub(super) struct Inside(());
+
+#[inline]
+pub(super) fn enter(call: &Call<'_>) -> Inside {
+    with_frames(|frames| {
+        frames.push(Frame {
+            loader: call.loader,
+            limits: call.options.limits.as_ref().map(Limits::id),
+        });
+    });
+    Inside(())
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        with_frames(Vec::pop);
+    }
+}
+
+pub(crate) fn is_inside_any(loaders: &[LoaderId]) -> bool {
+    with_frames(|frames| frames.iter().any(|frame| loaders.contains(&frame.loader)))
+}
+
+pub(super) fn holds_permit(limits: &Limits) -> bool {
+    with_frames(|frames| frames.iter().any(|frame| frame.limits == Some(limits.id())))
+}

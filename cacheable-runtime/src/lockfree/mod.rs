@@ -1,0 +1,19 @@
+//! The two structures that a hit reads, behind a safe interface. All of the crate's `unsafe` is here.
+//!
+//! Against a general concurrent map, they save a hit its atomic exchange and a dynamic call, and
+//! a miss its allocation.
+#![allow(unsafe_code)]
+
+mod index;
+mod readers;
+mod slab;
+mod table;
+mod thread_number;
+mod type_map;
+mod writer;
+
+pub(crate) use readers::Readers;
+pub(crate) use slab::BLOCK;
+pub(crate) use table::{Entry, Reader, table};
+pub(crate) use type_map::{ArcRef, TypeMap};
+pub(crate) use writer::Writer;

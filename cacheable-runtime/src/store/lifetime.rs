@@ -1,0 +1,107 @@
+//! The ages of an entry: fresh, then due for a refresh, then stale, then gone.
+
+use crate::time::{Nanos, SECOND};
+
+/// The pause after a first failure. It doubles with each one that follows.
+const FIRST_PAUSE: Nanos = SECOND;
+const LONGEST_STALE_PAUSE: Nanos = 8 * SECOND;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Lifetime {
+    pub refresh_at: Nanos,
+    pub expires_at: Nanos,
+    pub discard_at: Nanos,
+}
+
+impl Lifetime {
+    pub fn fresh_until(&self) -> Nanos {
+        self.refresh_at.min(self.expires_at)
+    }
+}
+
+/// What an entry is good for at some moment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Fresh,
+    /// Good, but somebody should reload it.
+    Due,
+    /// Expired, and good only in place of a load that fails.
+    Stale,
+    /// Stale, and a load has failed.
+    Failing,
+    /// Stale, and a load has failed so recently that it is too soon for another.
+    Resting,
+    Gone,
+}
+
+/// Kept only for entries that outlive their freshness, through `refresh` or `stale`.
+pub(crate) struct Afterlife {
+    pub lifetime: Lifetime,
+    refresh: Refresh,
+    refresh_failures: u8,
+    load_failures: u8,
+    retry_at: Nanos,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refresh {
+    Idle,
+    Queued,
+    Running,
+}
+
+fn pause(failures: &mut u8, longest: Nanos) -> Nanos {
+    let pause = FIRST_PAUSE << (*failures).min(16);
+    *failures = failures.saturating_add(1);
+    pause.min(longest)
+}
+
+impl Afterlife {
+    #[inline]
+    pub fn of(lifetime: Lifetime) -> Option<Self> {
+        (lifetime.fresh_until() < lifetime.discard_at).then_some(Self {
+            lifetime,
+            refresh: Refresh::Idle,
+            refresh_failures: 0,
+            load_failures: 0,
+            retry_at: 0,
+        })
+    }
+
+    pub fn standing(&self, now: Nanos) -> Standing {
+        match now {
+            _ if now < self.lifetime.fresh_until() => Standing::Fresh,
+            _ if now < self.lifetime.expires_at => Standing::Due,
+            _ if now >= self.lifetime.discard_at => Standing::Gone,
+            _ if now < self.retry_at => Standing::Resting,
+            _ if self.load_failures > 0 => Standing::Failing,
+            _ => Standing::Stale,
+        }
+    }
+
+    pub fn awaits_refresh(&self) -> bool {
+        self.refresh != Refresh::Idle
+    }
+
+    /// Returns whether to queue a job. The entry counts as fresh for `patience` more, so hits stay
+    /// fast; after that, a job that is still running no longer keeps another from being queued.
+    pub fn reserve_refresh(&mut self, now: Nanos, patience: Nanos) -> bool {
+        self.lifetime.refresh_at = now.saturating_add(patience);
+        std::mem::replace(&mut self.refresh, Refresh::Queued) != Refresh::Queued
+    }
+
+    pub fn refresh_started(&mut self) {
+        self.refresh = Refresh::Running;
+    }
+
+    pub fn refresh_failed(&mut self, now: Nanos, period: Nanos) {
+        self.refresh = Refresh::Idle;
+        self.lifetime.refresh_at = now + pause(&mut self.refresh_failures, period);
+    }
+
+    pub fn load_failed(&mut self, now: Nanos) {
+        if now >= self.lifetime.expires_at.max(self.retry_at) {
+            self.retry_at = now + pause(&mut self.load_failures, LONGEST_STALE_PAUSE);
+        }
+    }
+}

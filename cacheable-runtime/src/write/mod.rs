@@ -1,0 +1,69 @@
+//! Writes: invalidating, putting and clearing, so that nothing read before them is served after.
+
+mod eviction;
+mod holds;
+mod preload;
+mod receipt;
+mod step;
+
+pub use eviction::{Eviction, InvalidateOnDrop, UnknownKey};
+use foldhash::quality::RandomState;
+pub(crate) use holds::Holds;
+pub use preload::Preload;
+pub(crate) use preload::{PreloadId, Preloads};
+pub use receipt::{Receipt, WriteError};
+pub(crate) use step::{Certainty, Target, Write, as_one_step};
+
+use crate::method::{Method, Options, State, View};
+use crate::types::{Key, Value};
+
+impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+    pub fn invalidate(&self, key: View<'_, B, K>) -> Receipt {
+        let hash = self.hash(key);
+        self.locked(|state| state.invalidate(&self.hasher, hash, key));
+        Receipt::default()
+    }
+
+    pub fn put(&self, key: View<'_, B, K>, value: V, options: &Options<V>) -> Receipt {
+        let Some(stored) = self.own(key).filter(|_| !self.core.context.disabled) else {
+            return self.invalidate(key);
+        };
+        let (hash, now) = (self.hash(key), self.core.context.clock.now());
+        let terms = options.terms(&value, options.life_of(&value), now);
+        let (mut stored, mut new) = (Some(stored), terms.map(|terms| (value, terms)));
+        self.locked(|state| {
+            if state.holds.cover(hash, now) {
+                return state.invalidate(&self.hasher, hash, key);
+            }
+            state.note_write(&self.hasher, hash, key);
+            state.store.replace::<(B, K)>(hash, &mut stored, &mut new);
+        });
+        Receipt::default()
+    }
+}
+
+impl<B: Key, K: Key, V: Value> State<B, K, V> {
+    /// Tells everything that may hold an older idea of the key, apart from the store.
+    #[inline]
+    fn note_write(&mut self, hasher: &RandomState, hash: u64, key: View<'_, B, K>) {
+        // Readers take no lock, so the guard must know the key before its entry goes.
+        self.admit(hasher, hash, key);
+        self.flights.revoke(hash);
+        self.preloads.skip(hash);
+    }
+
+    #[inline]
+    fn invalidate(&mut self, hasher: &RandomState, hash: u64, key: View<'_, B, K>) {
+        self.note_write(hasher, hash, key);
+        if let Some(entry) = self.store.find(hash, |stored| <(B, K)>::matches(key, stored)) {
+            self.store.remove(entry);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.open_guards(None);
+        self.flights.revoke_all();
+        self.preloads.void_all();
+        self.store.clear();
+    }
+}

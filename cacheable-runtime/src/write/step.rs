@@ -1,0 +1,115 @@
+//! Several writes as one step.
+//!
+//! If they came one after another, a method that was invalidated first could refill from one that
+//! has yet to be. So every key is first dropped and held, and no key is let go until all are.
+
+use std::sync::Arc;
+
+use super::Receipt;
+use crate::method::{Method, Stored};
+use crate::time::Nanos;
+use crate::types::{Key, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Certainty {
+    /// The database write is over, one way or the other.
+    Finished,
+    /// Its task panicked or was cancelled, and it may yet commit.
+    InDoubt,
+}
+
+pub(crate) enum Target<B: Key, K: Key> {
+    Key(u64, Arc<Stored<B, K>>),
+    All,
+    /// A row that may have been inserted under these bound parts, with a key that nobody knows.
+    Unknown(B::Stored),
+}
+
+/// One write to one method, whatever its types.
+pub(crate) trait Write: Send + Sync {
+    fn begin(&self, certainty: Certainty) -> Receipt;
+    fn end(&self);
+}
+
+pub(crate) fn as_one_step(writes: &[Box<dyn Write>], certainty: Certainty) -> Receipt {
+    /// Ends a write even if a value's `Drop` panics part of the way through the step.
+    struct Begun<'a>(&'a dyn Write);
+
+    impl Drop for Begun<'_> {
+        fn drop(&mut self) {
+            self.0.end();
+        }
+    }
+
+    let mut begun = Vec::with_capacity(writes.len());
+    let mut receipt = Receipt::default();
+    for write in writes {
+        begun.push(Begun(&**write));
+        receipt.join(write.begin(certainty));
+    }
+    receipt
+}
+
+struct MethodWrite<B: Key, K: Key, V> {
+    method: Arc<Method<B, K, V>>,
+    target: Target<B, K>,
+    /// How long a write in doubt holds its target.
+    doubt_lasts: Nanos,
+}
+
+impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+    pub fn write(self: Arc<Self>, target: Target<B, K>, doubt_lasts: Nanos) -> Box<dyn Write> {
+        Box::new(MethodWrite { method: self, target, doubt_lasts })
+    }
+}
+
+impl<B: Key, K: Key, V: Value> Write for MethodWrite<B, K, V> {
+    fn begin(&self, certainty: Certainty) -> Receipt {
+        let now = self.method.core.context.clock.now();
+        let doubt_until =
+            (certainty == Certainty::InDoubt).then(|| now.saturating_add(self.doubt_lasts));
+        let _keys_let_go = self.method.locked(|state| {
+            match &self.target {
+                Target::Key(hash, key) => {
+                    state.holds.begin_step(Some(*hash));
+                    state.invalidate(&self.method.hasher, *hash, <(B, K)>::view(key));
+                }
+                Target::All => {
+                    state.holds.begin_step(None);
+                    state.clear();
+                }
+                Target::Unknown(bound) => state.open_guards(Some(B::view(bound))),
+            }
+            let until = doubt_until?;
+            match &self.target {
+                Target::Key(hash, key) => {
+                    return Some(state.holds.doubt_key(*hash, key, until, now));
+                }
+                Target::All => state.holds.doubt_all(until),
+                Target::Unknown(_) => state.holds.doubt_unknown_key(until),
+            }
+            None
+        });
+        Receipt::default()
+    }
+
+    /// Flights that began during the step store nothing, and now they take no more followers.
+    fn end(&self) {
+        match &self.target {
+            Target::Key(hash, _) => self.method.locked(|state| {
+                state.holds.end_step(Some(*hash));
+                state.flights.revoke(*hash);
+                state.preloads.skip(*hash);
+            }),
+            Target::All => {
+                self.method.locked(|state| {
+                    state.holds.end_step(None);
+                    state.flights.revoke_all();
+                    state.preloads.void_all();
+                });
+                self.method.drop_removed();
+            }
+            Target::Unknown(_) => {}
+        }
+    }
+}
