@@ -1,0 +1,13 @@
+//! What the test binaries share. Include it with `#[path = "../support/mod.rs"] mod support;`.
+
+#![allow(dead_code, unused_imports, reason = "each binary uses only some of it")]
+
+mod calls;
+mod gate;
+mod task;
+mod wait;
+
+pub use calls::Calls;
+pub use gate::Gate;
+pub use task::{Task, now, settle};
+pub use wait::{PATIENCE, eventually, without_hanging};
