@@ -39,11 +39,13 @@ mod load;
 mod lockfree;
 mod method;
 mod monitor;
+mod schedule;
 mod store;
 mod sync;
 mod tier;
 mod time;
 mod types;
+mod unwind;
 mod write;
 
 #[doc(hidden)]
@@ -56,6 +58,7 @@ pub use guard::{Guard, GuardError, GuardLoader, GuardReport, Integer};
 pub use handle::Handle;
 pub use limits::{Limits, LimitsBuilder, Unavailable};
 pub use monitor::{Alert, AlertKind, Alerts, CacheStats, Stats};
+pub use schedule::{JobStatus, Schedule, ScheduledJob};
 pub use time::ManualClock;
 pub use types::{Value, key};
 pub use write::{InvalidateOnDrop, Preload, Receipt, WriteError};

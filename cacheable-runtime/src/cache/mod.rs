@@ -85,7 +85,7 @@ impl Cache {
         CacheStats(stats)
     }
 
-    fn methods(&self) -> Vec<Arc<dyn AnyMethod>> {
+    pub(crate) fn methods(&self) -> Vec<Arc<dyn AnyMethod>> {
         self.0.methods.lock().clone()
     }
 

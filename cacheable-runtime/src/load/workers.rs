@@ -3,16 +3,14 @@
 //! A worker is started for a job and ends when the queue is empty, so an idle `Cache` has none.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::{mem, thread};
 
 use parking_lot::Mutex;
 
 use crate::sync::block_on;
+use crate::unwind::catching_panics;
 
 const MOST_THREADS: usize = 8;
 #[cfg(feature = "tokio")]
@@ -87,13 +85,9 @@ struct Worker(Option<Arc<Pool>>);
 impl Worker {
     async fn work(mut self, first: Job) {
         let mut next = Some(first);
-        while let Some(mut job) = next {
+        while let Some(job) = next {
             // The panic hook has reported a panic, and the job's `Drop` deals with the rest.
-            poll_fn(move |context| {
-                catch_unwind(AssertUnwindSafe(|| job.as_mut().poll(context)))
-                    .unwrap_or(Poll::Ready(()))
-            })
-            .await;
+            drop(catching_panics(job).await);
             next = self.next_or_leave();
         }
     }

@@ -56,6 +56,8 @@ pub(crate) struct Core {
     pub name: String,
     pub context: Context,
     pub watch: Option<Box<Watch>>,
+    #[cfg(feature = "metrics")]
+    pub exporter: Box<crate::monitor::Exporter>,
     /// Whether the last load took long enough to be worth reading the precise clock for.
     pub loads_are_slow: AtomicBool,
     readers: Arc<Readers>,
@@ -102,6 +104,8 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         let (reader, writer) = lockfree::table();
         Arc::new(Self {
             core: Core {
+                #[cfg(feature = "metrics")]
+                exporter: Box::new(crate::monitor::Exporter::new(&setup.name)),
                 name: setup.name,
                 context: context.clone(),
                 watch: context.alerts.clone().map(|alerts| Box::new(Watch::new(alerts))),

@@ -2,18 +2,19 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 macro_rules! stats {
     (
-        counted { $($(#[$counter_doc:meta])* $field:ident: $counter:ident,)* }
-        read { $($(#[$gauge_doc:meta])* $gauge:ident,)* }
+        counted { $($(#[doc = $counter_doc:literal])* $field:ident: $counter:ident,)* }
+        read { $($(#[doc = $gauge_doc:literal])* $gauge:ident,)* }
     ) => {
         /// One method's figures since it was first used. In a batch, each key counts as a call.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Stats {
-            $($(#[$counter_doc])* pub $field: u64,)*
-            $($(#[$gauge_doc])* pub $gauge: u64,)*
+            $($(#[doc = $counter_doc])* pub $field: u64,)*
+            $($(#[doc = $gauge_doc])* pub $gauge: u64,)*
         }
 
         #[derive(Clone, Copy)]
@@ -22,6 +23,22 @@ macro_rules! stats {
         }
 
         const COUNTERS: usize = [$(Counter::$counter),*].len();
+
+        #[cfg(feature = "metrics")]
+        pub(super) const FIGURES: &[Figure] = &[
+            $(Figure {
+                name: stringify!($field),
+                help: concat!($($counter_doc),*),
+                is_counted: true,
+                field: |stats| &mut stats.$field,
+            },)*
+            $(Figure {
+                name: stringify!($gauge),
+                help: concat!($($gauge_doc),*),
+                is_counted: false,
+                field: |stats| &mut stats.$gauge,
+            },)*
+        ];
 
         impl Stats {
             pub(crate) fn add(&mut self, counters: &Counters) {
@@ -45,7 +62,7 @@ stats! {
         misses: Misses,
         /// Runs of the body, in the background too, but not through `bypass`.
         loads: Loads,
-        /// Loads that returned an error.
+        /// Loads that returned an error or panicked.
         load_errors: LoadErrors,
         /// The time that all loads took together, in nanoseconds.
         load_nanos: LoadNanos,
@@ -59,7 +76,7 @@ stats! {
         stale_hits: StaleHits,
         /// Background loads that `refresh` queued.
         refreshes: Refreshes,
-        /// Those of them that failed, panicked or were dropped.
+        /// Refreshes that failed, panicked or were dropped.
         refresh_failures: RefreshFailures,
         /// Misses that `defer` answered with the fallback.
         deferred: Deferred,
@@ -87,7 +104,7 @@ stats! {
         null_entries,
         /// Guards in force now.
         guards,
-        /// Those of them that hold more keys than they were sized for, and so stop fewer.
+        /// Guards in force that hold more keys than they were sized for, and so stop fewer.
         overfilled_guards,
     }
 }
@@ -102,6 +119,30 @@ impl Stats {
     pub fn absent(&self) -> u64 {
         self.null_hits + self.guard_rejections + self.validate_rejections + self.null_misses
     }
+
+    /// The loads that `Limits` refused, for any reason.
+    pub fn refusals(&self) -> u64 {
+        self.overload_refusals + self.rate_refusals + self.breaker_refusals + self.deny_refusals
+    }
+
+    /// The share of calls that a cached value or null marker answered, from 0 to 1, if there were any.
+    pub fn hit_ratio(&self) -> Option<f64> {
+        (self.calls() > 0).then(|| (self.hits + self.null_hits) as f64 / self.calls() as f64)
+    }
+
+    /// How long a load took on average, if there were any.
+    pub fn mean_load_time(&self) -> Option<Duration> {
+        self.load_nanos.checked_div(self.loads).map(Duration::from_nanos)
+    }
+}
+
+/// A field of [`Stats`], for code that treats them all alike.
+#[cfg(feature = "metrics")]
+pub(super) struct Figure {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub is_counted: bool,
+    pub field: fn(&mut Stats) -> &mut u64,
 }
 
 /// One thread's counts.
@@ -122,6 +163,8 @@ impl Counters {
 }
 
 /// The [`Stats`] of every method that has used a [`Cache`](crate::Cache), sorted by name.
+///
+/// `Display` shows the main figures as a table.
 #[derive(Clone, Debug, Default)]
 pub struct CacheStats(pub(crate) Vec<(String, Stats)>);
 
