@@ -38,6 +38,8 @@ mod limits;
 mod load;
 mod lockfree;
 mod method;
+#[cfg(test)]
+mod model;
 mod monitor;
 mod schedule;
 mod store;
@@ -47,6 +49,9 @@ mod time;
 mod types;
 mod unwind;
 mod write;
+
+#[cfg(test)]
+extern crate self as cacheable_runtime;
 
 #[doc(hidden)]
 #[path = "expansion/mod.rs"]

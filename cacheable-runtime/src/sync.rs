@@ -1,25 +1,55 @@
-//! The primitives that order loads and writes, in one place so that a model checker can stand in.
+//! The primitives that order loads and writes. In this crate's unit tests they are the model
+//! checker's, so a unit test that uses them has to run inside `model::check`.
 
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
-pub(crate) use std::thread_local;
+#[cfg(test)]
+pub(crate) use checked::{Mutex, block_on, thread_local};
+#[cfg(not(test))]
+pub(crate) use real::{Mutex, block_on, thread_local};
 
-pub(crate) use parking_lot::Mutex;
+#[cfg(not(test))]
+mod real {
+    use std::pin::pin;
+    use std::task::{Context, Poll, Waker};
+    pub(crate) use std::thread_local;
 
-/// Drives a future on this thread, so that sync callers share the async code.
-#[inline]
-pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let mut future = pin!(future);
-    // Most calls never wait, and so need no waker.
-    let (mut waker, mut parker) = (None, None::<parking::Parker>);
-    loop {
-        let context = &mut Context::from_waker(waker.as_ref().unwrap_or(Waker::noop()));
-        match (future.as_mut().poll(context), &parker) {
-            (Poll::Ready(output), _) => return output,
-            (Poll::Pending, Some(parker)) => parker.park(),
-            (Poll::Pending, None) => {
-                waker = Some(parker.insert(parking::Parker::new()).unparker().into());
+    pub(crate) use parking_lot::Mutex;
+
+    /// Drives a future on this thread, so that sync callers share the async code.
+    #[inline]
+    pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        // Most calls never wait, and so need no waker.
+        let (mut waker, mut parker) = (None, None::<parking::Parker>);
+        loop {
+            let context = &mut Context::from_waker(waker.as_ref().unwrap_or(Waker::noop()));
+            match (future.as_mut().poll(context), &parker) {
+                (Poll::Ready(output), _) => return output,
+                (Poll::Pending, Some(parker)) => parker.park(),
+                (Poll::Pending, None) => {
+                    waker = Some(parker.insert(parking::Parker::new()).unparker().into());
+                }
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod checked {
+    use std::sync::PoisonError;
+
+    pub(crate) use shuttle::future::block_on;
+    pub(crate) use shuttle::thread_local;
+
+    #[derive(Default)]
+    pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub fn new(value: T) -> Self {
+            Self(shuttle::sync::Mutex::new(value))
+        }
+
+        pub fn lock(&self) -> shuttle::sync::MutexGuard<'_, T> {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner)
         }
     }
 }

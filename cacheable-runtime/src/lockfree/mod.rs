@@ -8,6 +8,7 @@ mod index;
 mod readers;
 mod slab;
 mod table;
+#[cfg_attr(test, path = "../model/thread_number.rs")]
 mod thread_number;
 mod type_map;
 mod writer;
