@@ -1,1 +1,5 @@
 //! Runs the Rust examples in the README and `docs/` as tests.
+
+#[cfg(all(doctest, feature = "redis"))]
+#[doc = include_str!("../docs/redis.md")]
+mod redis {}

@@ -29,7 +29,8 @@
 //! everything else that can be done to a method's entries.
 
 // The modules follow a call: `cache` finds the `method`, which reads its `store` and asks its
-// `guard`; a miss becomes a `load`, which joins a `flight` and passes `limits`.
+// `guard`; a miss becomes a `load`, which joins a `flight`, asks the second `tier` (which
+// `remote` supplies) and passes `limits`.
 mod cache;
 mod flight;
 mod guard;
@@ -41,6 +42,8 @@ mod method;
 #[cfg(test)]
 mod model;
 mod monitor;
+#[cfg(feature = "redis")]
+mod remote;
 mod schedule;
 mod store;
 mod sync;
@@ -63,7 +66,10 @@ pub use guard::{Guard, GuardError, GuardLoader, GuardReport, Integer};
 pub use handle::Handle;
 pub use limits::{Limits, LimitsBuilder, Unavailable};
 pub use monitor::{Alert, AlertKind, Alerts, CacheStats, Stats};
+#[cfg(feature = "redis")]
+pub use remote::Redis;
 pub use schedule::{JobStatus, Schedule, ScheduledJob};
+pub use tier::RedisError;
 pub use time::ManualClock;
 pub use types::{Value, key};
-pub use write::{InvalidateOnDrop, Preload, Receipt, WriteError};
+pub use write::{InvalidateOnDrop, Preload, Receipt};

@@ -117,7 +117,14 @@ impl Emitter<'_> {
         });
         let remote = options.name("remote").zip(options.expr("remote")).map(|(option, name)| {
             let version = options.expr("version").map_or_else(|| quote!(0), Expr::to_token_stream);
-            quote!(.#option(#name, #version))
+            let owner = match self.method.has_self_type() {
+                true => quote!(#rt::type_name::<Self>()),
+                false => quote!(""),
+            };
+            let generics = self.companion_generics();
+            let types = generics.type_params().map(|parameter| &parameter.ident);
+            let constants = generics.const_params().map(|parameter| &parameter.ident);
+            quote!(.#option(&#name, &#version, #owner, &[#(&#rt::type_name::<#types>(),)* #(&#constants,)*]))
         });
         let key_type = self.passed_key_type();
         let describe = quote!({ use #rt::key_text::*; (&#rt::probe::<#key_type>()).describer() });

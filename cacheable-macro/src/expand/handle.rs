@@ -108,7 +108,7 @@ impl Emitter<'_> {
     }
 
     /// The method's generics, less the incidental ones and every bound that names one.
-    fn companion_generics(&self) -> Generics {
+    pub fn companion_generics(&self) -> Generics {
         let mut generics = self.method.function.sig.generics.clone();
         let (incidental, kept): (Vec<_>, Vec<_>) =
             generics.params.into_iter().partition(|parameter| self.method.is_incidental(parameter));

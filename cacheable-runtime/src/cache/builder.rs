@@ -2,6 +2,8 @@ use std::fmt;
 
 use super::{Cache, Context};
 use crate::monitor::Alerts;
+#[cfg(feature = "redis")]
+use crate::remote::{Namespace, Redis};
 use crate::time::ManualClock;
 
 /// Sets up a [`Cache`]. Get one from [`Cache::builder`].
@@ -19,6 +21,14 @@ impl CacheBuilder {
     /// Watches every method for a falling hit ratio or a surge of absent keys.
     pub fn alerts(mut self, alerts: Alerts) -> Self {
         self.0.alerts = Some(alerts);
+        self
+    }
+
+    /// Shares the entries of methods that have `remote` with every cache that has the same Redis
+    /// and `namespace`. Give each database a namespace of its own.
+    #[cfg(feature = "redis")]
+    pub fn redis(mut self, redis: &Redis, namespace: &str) -> Self {
+        self.0.namespace = Some(Namespace::new(redis, namespace));
         self
     }
 

@@ -13,6 +13,9 @@ use crate::load::Workers;
 use crate::lockfree::{ArcRef, TypeMap};
 use crate::method::{AnyMethod, Method, Setup};
 use crate::monitor::{Alerts, CacheStats};
+#[cfg(feature = "redis")]
+use crate::remote::Namespace;
+use crate::tier::{Announcement, RedisError};
 use crate::time::Clock;
 use crate::types::{Key, Value};
 use crate::write::{self, Receipt};
@@ -36,6 +39,20 @@ pub(crate) struct Context {
     pub disabled: bool,
     pub alerts: Option<Alerts>,
     pub workers: Arc<Workers>,
+    #[cfg(feature = "redis")]
+    pub namespace: Option<Arc<Namespace>>,
+}
+
+impl Context {
+    /// Whether other nodes' writes may be going unheard.
+    #[inline]
+    pub fn is_cut_off(&self) -> bool {
+        #[cfg(feature = "redis")]
+        if let Some(namespace) = &self.namespace {
+            return !namespace.is_live();
+        }
+        false
+    }
 }
 
 impl Cache {
@@ -67,14 +84,44 @@ impl Cache {
     }
 
     /// Does what [`Handle::clear`](crate::Handle::clear) does, for every method in one step.
+    /// In Redis that is the whole namespace.
     pub fn clear(&self) -> Receipt {
         let writes: Vec<_> = self.methods().into_iter().map(AnyMethod::clearing).collect();
-        write::as_one_step(&writes, write::Certainty::Finished)
+        #[allow(unused_mut, reason = "without the `redis` feature")]
+        let mut announcement = Announcement::default();
+        #[cfg(feature = "redis")]
+        if let Some(namespace) = &self.0.context.namespace {
+            announcement.add_everything(namespace);
+        }
+        write::as_one_step_with(announcement, &writes, write::Certainty::Finished)
     }
 
     /// A receipt for all the writes made so far. Wait for it before the process exits.
     pub fn flush(&self) -> Receipt {
+        #[cfg(feature = "redis")]
+        if let Some(namespace) = &self.0.context.namespace {
+            return namespace.flush();
+        }
         Receipt::default()
+    }
+
+    /// A receipt that resolves once this node is connected to Redis and has applied every write
+    /// that is there now. Its error says what is wrong otherwise, such as the password.
+    pub fn catch_up(&self) -> Receipt {
+        #[cfg(feature = "redis")]
+        if let Some(namespace) = &self.0.context.namespace {
+            return namespace.catch_up();
+        }
+        Receipt::default()
+    }
+
+    /// Why Redis is not in use, if it is not, and each reason that a method has had to do without it.
+    pub fn redis_problems(&self) -> Vec<RedisError> {
+        #[cfg(feature = "redis")]
+        if let Some(namespace) = &self.0.context.namespace {
+            return namespace.problems();
+        }
+        Vec::new()
     }
 
     /// Every method's figures. This also frees their expired entries.

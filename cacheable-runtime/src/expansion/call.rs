@@ -37,13 +37,14 @@ pub fn returning<Owner: ?Sized, K, V, F: FnOnce(&Owner) -> Handle<K, V>>(handle_
     handle_function
 }
 
+pub(super) fn without_paths(types: &str) -> String {
+    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    let pieces = types.split_inclusive(|c| !is_in_path(c));
+    pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
+}
+
 /// The default label: `Users::by_id`, without module paths.
 pub fn name_in<Owner: ?Sized>(method: &str) -> String {
-    fn without_paths(owner: &str) -> String {
-        let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
-        let pieces = owner.split_inclusive(|c| !is_in_path(c));
-        pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
-    }
     format!("{}::{method}", without_paths(type_name::<Owner>()))
 }
 

@@ -3,7 +3,9 @@
 
 mod call;
 mod probe;
+mod remote;
 
+pub use std::any::type_name;
 pub use std::boxed::Box;
 pub use std::clone::Clone;
 pub use std::ops::ControlFlow;

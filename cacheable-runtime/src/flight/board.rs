@@ -24,8 +24,8 @@ pub(crate) trait Board<V>: Send + Sync {
     fn core(&self) -> &Core;
     /// Changes a flight's crew, if the flight still exists, and wakes whom the change concerns.
     fn change_crew(&self, id: FlightId, change: &mut dyn FnMut(&mut Crew));
-    /// Ends a flight with a value.
-    fn land(&self, id: FlightId, value: &V, terms: Option<Terms>);
+    /// Ends a flight with a value, and returns whether that was stored.
+    fn land(&self, id: FlightId, value: &V, terms: Option<Terms>) -> bool;
     /// Answers a flight's followers with a stale value, which it also returns, or else `failure`.
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<V>;
 }
@@ -139,7 +139,7 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
         }
     }
 
-    fn land(&self, id: FlightId, value: &V, terms: Option<Terms>) {
+    fn land(&self, id: FlightId, value: &V, terms: Option<Terms>) -> bool {
         let mut copy = terms.map(|terms| (value.clone(), terms));
         let (mut host, mut unused_key) = (None, None);
         self.locked(|State { flights, store, .. }| {
@@ -153,6 +153,7 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
         if let Some(host) = host {
             host.answer(Outcome::Value(value.clone()));
         }
+        terms.is_some() && copy.is_none()
     }
 
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<V> {

@@ -4,11 +4,13 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::quality::RandomState;
+use once_cell::sync::OnceCell;
 
 use super::filter::Filter;
+use crate::cache::Context;
 use crate::method::{State, View};
 use crate::monitor::Stats;
-use crate::time::{Clock, Nanos};
+use crate::time::Nanos;
 use crate::types::{Key, Value};
 
 /// A filter, and the bound key parts that it speaks for.
@@ -17,6 +19,10 @@ pub(super) struct Sentry<B: Key, K: Key> {
     pub bound_hash: u64,
     pub filter: Filter,
     pub number: Option<fn(K::View<'_>) -> u64>,
+    /// Some of the scanned keys, by which another node can tell whether it numbers keys alike.
+    pub samples: OnceCell<Vec<K::Stored>>,
+    /// Not zero for a guard that was adopted from another node.
+    pub age_at_start: Nanos,
     pub started_at: Nanos,
     pub expires_at: Nanos,
 }
@@ -25,6 +31,17 @@ impl<B: Key, K: Key> Sentry<B, K> {
     #[inline]
     pub fn number_of(&self, hash: u64, key: K::View<'_>) -> u64 {
         self.number.map_or(hash, |number| number(key))
+    }
+
+    #[inline]
+    fn is_in_force(&self, context: &Context) -> bool {
+        context.clock.now() < self.expires_at && !context.is_cut_off()
+    }
+
+    /// Whether its scan began after the other's.
+    fn is_later_than(&self, other: &Self) -> bool {
+        self.started_at.saturating_add(other.age_at_start)
+            > other.started_at.saturating_add(self.age_at_start)
     }
 
     pub fn admit(&self, hash: u64, (bound, key): View<'_, B, K>) {
@@ -39,7 +56,11 @@ pub(crate) struct Guards<B: Key, K: Key>(Vec<Arc<Sentry<B, K>>>);
 
 impl<B: Key, K: Key> Guards<B, K> {
     #[inline]
-    fn of(&self, hasher: &RandomState, bound: B::View<'_>) -> Option<&Sentry<B, K>> {
+    pub(super) fn of(
+        &self,
+        hasher: &RandomState,
+        bound: B::View<'_>,
+    ) -> Option<&Arc<Sentry<B, K>>> {
         let candidates = match &self.0[..] {
             only @ [_] => only,
             all => {
@@ -48,7 +69,7 @@ impl<B: Key, K: Key> Guards<B, K> {
                 &rest[..rest.partition_point(|sentry| sentry.bound_hash == hash)]
             }
         };
-        candidates.iter().map(Arc::as_ref).find(|sentry| B::matches(bound, &sentry.bound))
+        candidates.iter().find(|sentry| B::matches(bound, &sentry.bound))
     }
 
     /// Whether a guard knows that the key has no row.
@@ -58,15 +79,15 @@ impl<B: Key, K: Key> Guards<B, K> {
         hasher: &RandomState,
         hash: u64,
         (bound, key): View<'_, B, K>,
-        clock: &Clock,
+        context: &Context,
     ) -> bool {
         self.of(hasher, bound).is_some_and(|sentry| {
-            !sentry.filter.contains(sentry.number_of(hash, key)) && clock.now() < sentry.expires_at
+            !sentry.filter.contains(sentry.number_of(hash, key)) && sentry.is_in_force(context)
         })
     }
 
-    pub fn report(&self, now: Nanos, stats: &mut Stats) {
-        for sentry in self.0.iter().filter(|sentry| now < sentry.expires_at) {
+    pub fn report(&self, context: &Context, stats: &mut Stats) {
+        for sentry in self.0.iter().filter(|sentry| sentry.is_in_force(context)) {
             stats.guards += 1;
             stats.overfilled_guards += u64::from(sentry.filter.is_overfilled());
         }
@@ -88,7 +109,7 @@ impl<B: Key, K: Key, V: Value> State<B, K, V> {
     pub fn admit(&self, hasher: &RandomState, hash: u64, key: View<'_, B, K>) {
         let guards = self.store.entries.table.attachment();
         let finished = guards.and_then(|guards| guards.of(hasher, key.0));
-        for sentry in finished.into_iter().chain(self.guard_builds.0.iter().map(Arc::as_ref)) {
+        for sentry in finished.into_iter().chain(&self.guard_builds.0) {
             sentry.admit(hash, key);
         }
     }
@@ -106,7 +127,7 @@ impl<B: Key, K: Key, V: Value> State<B, K, V> {
         let is_same = |sentry: &Sentry<B, K>| B::matches(B::view(&new.bound), &sentry.bound);
         let old = self.store.entries.table.attachment().into_iter().flat_map(|guards| &guards.0);
         // Of two scans that overlap, the later one has seen more.
-        if !old.into_iter().any(|old| is_same(old) && old.started_at > new.started_at) {
+        if !old.into_iter().any(|old| is_same(old) && old.is_later_than(new)) {
             self.publish_guards(|old| now < old.expires_at && !is_same(old), Some(new));
         }
     }

@@ -1,14 +1,16 @@
 //! Building a guard from a scan.
 
-use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::{fmt, mem};
+
+use once_cell::sync::OnceCell;
 
 use super::filter::{Filter, List};
 use super::in_force::Sentry;
 use super::{Guard, GuardError};
 use crate::method::Method;
-use crate::time::nanos;
+use crate::time::{Nanos, nanos};
 use crate::types::{Key, Value};
 
 /// A guard that is being built. Dropped unfinished, it installs nothing.
@@ -53,29 +55,45 @@ pub(crate) trait Scan<K: Key>: Send + Sync {
     fn finish(&mut self) -> Result<GuardReport, GuardError>;
 }
 
-struct Build<B: Key, K: Key, V: Value> {
-    method: Arc<Method<B, K, V>>,
-    sentry: Arc<Sentry<B, K>>,
+pub(super) struct Build<B: Key, K: Key, V: Value> {
+    pub method: Arc<Method<B, K, V>>,
+    pub sentry: Arc<Sentry<B, K>>,
+    pub samples: Vec<K::Stored>,
     list: Option<List>,
     keys: u64,
 }
 
 impl<B: Key, K: Key, V: Value> Method<B, K, V> {
-    /// From here on, writes admit their keys to the new guard as well.
     pub fn start_scan(
         self: &Arc<Self>,
         bound: B::View<'_>,
         guard: Guard<K>,
     ) -> Result<Box<dyn Scan<K>>, GuardError> {
         let (filter, list) = Filter::new(guard.shape)?;
+        let mut build = self.start_build(bound, &guard, filter, 0, nanos(guard.max_age));
+        build.list = list;
+        Ok(Box::new(build))
+    }
+
+    /// From here on, writes admit their keys to the new guard as well.
+    pub(super) fn start_build(
+        self: &Arc<Self>,
+        bound: B::View<'_>,
+        guard: &Guard<K>,
+        filter: Filter,
+        age: Nanos,
+        life: Nanos,
+    ) -> Build<B, K, V> {
         let now = self.core.context.clock.now();
         let sentry = Arc::new(Sentry {
             bound: B::store(bound),
             bound_hash: self.hasher.hash_one(bound),
             filter,
-            number: guard.number,
+            number: self.numbering(guard),
+            samples: OnceCell::new(),
+            age_at_start: age,
             started_at: now,
-            expires_at: now.saturating_add(nanos(guard.max_age)),
+            expires_at: now.saturating_add(life),
         });
         self.locked(|state| {
             // A write in doubt may commit after the scan has passed its row.
@@ -83,7 +101,16 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
             in_doubt.for_each(|(hash, key)| sentry.admit(hash, <(B, K)>::view(key)));
             state.guard_builds.0.push(Arc::clone(&sentry));
         });
-        Ok(Box::new(Build { method: Arc::clone(self), sentry, list, keys: 0 }))
+        Build { method: Arc::clone(self), sentry, samples: Vec::new(), list: None, keys: 0 }
+    }
+
+    /// A guard that other nodes may adopt cannot use this process's random hash.
+    pub(super) fn numbering(&self, guard: &Guard<K>) -> Option<fn(K::View<'_>) -> u64> {
+        #[cfg(feature = "redis")]
+        if self.tier.is_some() && guard.number.is_none() {
+            return Some(|key| crate::remote::stable_hash(key));
+        }
+        guard.number
     }
 }
 
@@ -96,6 +123,9 @@ impl<B: Key, K: Key, V: Value> Scan<K> for Build<B, K, V> {
             None => self.sentry.filter.admit(number),
         }
         self.keys += 1;
+        if self.keys.is_power_of_two() && self.method.tier.is_some() {
+            self.samples.push(K::store(key));
+        }
     }
 
     fn finish(&mut self) -> Result<GuardReport, GuardError> {
@@ -107,6 +137,7 @@ impl<B: Key, K: Key, V: Value> Scan<K> for Build<B, K, V> {
         if let Some(list) = self.list.take() {
             sentry.filter.freeze(list);
         }
+        let _ = sentry.samples.set(mem::take(&mut self.samples));
         method.locked(|state| {
             if !state.guard_builds.0.iter().any(|build| Arc::ptr_eq(build, sentry)) {
                 return Err(GuardError::Outdated);

@@ -1,6 +1,8 @@
 //! Guards: the set of keys that exist, so that no other key reaches the database.
 
 mod filter;
+#[cfg(feature = "redis")]
+mod image;
 mod in_force;
 mod loader;
 
@@ -8,6 +10,8 @@ use std::time::Duration;
 use std::{error, fmt};
 
 use filter::Shape;
+#[cfg(feature = "redis")]
+pub(crate) use image::{Adoption, Image};
 pub(crate) use in_force::{Builds, Guards};
 pub(crate) use loader::Scan;
 pub use loader::{GuardLoader, GuardReport};

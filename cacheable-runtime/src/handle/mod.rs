@@ -12,6 +12,7 @@ use crate::guard::{Guard, GuardLoader};
 use crate::method::{Options, Setup};
 use crate::monitor::Stats;
 use crate::store::Standing;
+use crate::tier::RedisError;
 use crate::types::{Key, Value};
 use crate::write::{Certainty, InvalidateOnDrop, Preload, Receipt, as_one_step};
 
@@ -62,6 +63,22 @@ impl<K: Key, V: Value> Handle<K, V> {
     /// Starts building a guard. Call it before the scan, so that it knows of every later write.
     pub fn load_guard(&self, guard: Guard<K>) -> GuardLoader<K> {
         GuardLoader(self.0.start_scan(guard))
+    }
+
+    /// Copies the guard that is in force to Redis, for other nodes to adopt. Without Redis it does
+    /// nothing.
+    pub fn share_guard(&self) -> Receipt {
+        self.0.share_guard().unwrap_or_default()
+    }
+
+    /// Puts in force a guard of this kind that another node has shared, in place of a scan. The
+    /// receipt is an error if there is none that is sure to have every row; scan in that case.
+    pub fn adopt_guard(&self, guard: Guard<K>) -> Receipt {
+        self.0.adopt_guard(guard).unwrap_or_else(|| {
+            let why =
+                "a guard can be adopted only by a method with `remote`, on a Cache with Redis";
+            Receipt::of(std::future::ready(Err(RedisError::NotShared(why.into()))))
+        })
     }
 
     /// The method's figures, for all tenants. This also frees its expired entries.

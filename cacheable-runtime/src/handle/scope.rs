@@ -9,6 +9,8 @@ use crate::load::Call;
 use crate::method::{AnyMethod, Core, Lookup, Method, Options, View};
 use crate::monitor::{Describe, Stats};
 use crate::store::Standing;
+use crate::tier::Fetch;
+use crate::time::NEVER;
 use crate::types::{Key, Value};
 use crate::write::{PreloadId, Receipt, Target, Write};
 
@@ -22,6 +24,8 @@ pub(crate) trait Scope<K: Key, V: Value>: Send + Sync {
     fn note_absent(&self, key: K::View<'_>, caller: Describe<'_>);
     fn inspect(&self, key: K::View<'_>) -> Option<(V, Standing)>;
     fn claim(&self, key: K::View<'_>, call: &Call<'_>) -> Claim<'_, V>;
+    /// `None` if there is no second tier, or nothing to ask it.
+    fn fetch(&self, keys: &[K::Stored]) -> Option<Fetch<'_, V>>;
 
     fn invalidate(&self, key: K::View<'_>) -> Receipt;
     fn put(&self, key: K::View<'_>, value: V) -> Receipt;
@@ -33,6 +37,8 @@ pub(crate) trait Scope<K: Key, V: Value>: Send + Sync {
     fn preload(&self, id: PreloadId, key: K::View<'_>, value: V) -> bool;
     fn end_preload(&self, id: PreloadId);
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError>;
+    fn share_guard(&self) -> Option<Receipt>;
+    fn adopt_guard(&self, guard: Guard<K>) -> Option<Receipt>;
 }
 
 pub(crate) struct Bound<B: Key, K: Key, V: Value> {
@@ -47,12 +53,17 @@ impl<B: Key, K: Key, V: Value> Bound<B, K, V> {
         parts: B::Stored,
         options: Options<V>,
     ) -> Handle<K, V> {
+        let options = options.for_tiers(method.tier.is_some());
         Handle(Arc::new(Self { method, parts, options }))
     }
 
     #[inline(always)]
     fn whole<'a, 'k: 'a>(&'a self, key: K::View<'k>) -> View<'a, B, K> {
         (B::view(&self.parts), K::shorten(key))
+    }
+
+    fn own_parts(&self) -> B::Stored {
+        B::store(B::view(&self.parts))
     }
 
     fn write(&self, target: Target<B, K>) -> Box<dyn Write> {
@@ -91,6 +102,13 @@ impl<B: Key, K: Key, V: Value> Scope<K, V> for Bound<B, K, V> {
         self.method.claim(self.method.hash(key), &mut self.method.own(key), call)
     }
 
+    fn fetch(&self, keys: &[K::Stored]) -> Option<Fetch<'_, V>> {
+        let tier = self.method.tier.as_ref().filter(|_| !keys.is_empty())?.clone();
+        let text_of = |key| tier.text_of(self.whole(K::view(key)), self.core());
+        let texts: Vec<_> = keys.iter().map(text_of).collect();
+        Some(Box::pin(async move { tier.fetch(&texts, NEVER, self.core()).await }))
+    }
+
     fn invalidate(&self, key: K::View<'_>) -> Receipt {
         self.method.invalidate(self.whole(key))
     }
@@ -105,7 +123,7 @@ impl<B: Key, K: Key, V: Value> Scope<K, V> for Bound<B, K, V> {
     }
 
     fn unknown_key_write(&self) -> Box<dyn Write> {
-        self.write(Target::Unknown(B::store(B::view(&self.parts))))
+        self.write(Target::Unknown(Some(self.own_parts())))
     }
 
     fn clearing_write(&self) -> Box<dyn Write> {
@@ -126,5 +144,13 @@ impl<B: Key, K: Key, V: Value> Scope<K, V> for Bound<B, K, V> {
 
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError> {
         self.method.start_scan(B::view(&self.parts), guard)
+    }
+
+    fn share_guard(&self) -> Option<Receipt> {
+        Some(self.method.tier.clone()?.share_guard(self.own_parts()))
+    }
+
+    fn adopt_guard(&self, guard: Guard<K>) -> Option<Receipt> {
+        Some(self.method.tier.clone()?.adopt_guard(self.own_parts(), guard))
     }
 }

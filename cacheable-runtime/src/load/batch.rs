@@ -2,7 +2,7 @@
 //!
 //! A batch goes in rounds. It claims what it can and loads that in one call; only then, owning
 //! nothing, does it wait for the keys that others are loading. So crossing batches cannot deadlock.
-//! A second round happens only when one of those others gives up.
+//! A second round happens only when one of those others gives up. Other nodes count as others.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
@@ -10,6 +10,7 @@ use std::mem;
 use std::ops::ControlFlow;
 use std::pin::pin;
 
+use super::fleet::{Next, Patience};
 use super::{
     Call, ErrorSharing, Failed, Loaded, LoaderId, Purpose, check_caller, origin, to_answer,
 };
@@ -34,6 +35,9 @@ pub struct Batch<'a, K: Key, V: Value, S> {
     leading: (Vec<K::Stored>, Vec<Ticket<'a, V>>),
     /// The keys of this round that have no ticket.
     alone: Vec<K::Stored>,
+    /// The keys that other nodes are loading.
+    elsewhere: Vec<K::Stored>,
+    patience: Patience,
 }
 
 impl<'a, K, V, S> Batch<'a, K, V, S>
@@ -54,6 +58,8 @@ where
             following: Vec::new(),
             leading: (Vec::new(), Vec::new()),
             alone: Vec::new(),
+            elsewhere: Vec::new(),
+            patience: Patience::default(),
         }
     }
 
@@ -118,9 +124,15 @@ where
         }
         loop {
             self.claim(call);
+            self.ask_fleet().await;
             let keys = [&self.leading.0[..], &self.alone].concat();
             if !keys.is_empty() || self.bypasses {
                 return ControlFlow::Continue(keys);
+            }
+            if !self.elsewhere.is_empty() {
+                self.patience.pause().await;
+                self.unclaimed.append(&mut self.elsewhere);
+                continue;
             }
             let Some((key, follower)) = self.following.pop() else {
                 return ControlFlow::Break(to_answer(Ok(mem::take(&mut self.found))));
@@ -224,6 +236,21 @@ where
                 Claim::Lead(ticket) => self.lead(key, ticket),
                 Claim::Follow(follower) => self.following.push((key, follower)),
                 Claim::Alone => self.alone.push(key),
+            }
+        }
+    }
+
+    /// Asks Redis for all the keys that this round leads, and keeps leading those that it must load.
+    async fn ask_fleet(&mut self) {
+        let scope = self.scope;
+        let Some(fetch) = scope.fetch(&self.leading.0) else { return };
+        let answers = fetch.await;
+        let (keys, tickets) = mem::take(&mut self.leading);
+        for ((key, ticket), fetched) in keys.into_iter().zip(tickets).zip(answers) {
+            match self.patience.decide(ticket, fetched, scope.options(), scope.core()) {
+                Next::Answer(value) => self.keep(key, value),
+                Next::Load(ticket) => self.lead(key, ticket),
+                Next::Wait(_given_up) => self.elsewhere.push(key),
             }
         }
     }

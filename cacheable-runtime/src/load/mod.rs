@@ -1,9 +1,10 @@
-//! What happens on a miss: flight, then limits, then the body, then the store.
+//! What happens on a miss: flight, then Redis, then limits, then the body, then the store.
 //!
 //! It is async code, which sync callers drive by parking their thread.
 
 mod background;
 mod batch;
+mod fleet;
 pub(crate) mod nesting;
 mod origin;
 mod single;

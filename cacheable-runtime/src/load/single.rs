@@ -45,9 +45,9 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
         let wants_caller = options.load.limits.is_some() || method.core.watch.is_some();
         Self {
             key: method.own(key),
+            options: options.for_tiers(method.tier.is_some()),
             method,
             hash,
-            options,
             caller: wants_caller.then(caller).flatten(),
         }
     }
@@ -89,7 +89,10 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
     ) -> Option<Result<V, Failed<R::Error>>> {
         let core = &self.method.core;
         let call = &Call::new(&self.options.load, purpose);
-        let ticket = loop {
+        // The claim takes the key.
+        let shared = self.method.tier.as_ref().zip(self.key.as_ref());
+        let text = shared.and_then(|(tier, key)| tier.text_of(<(B, K)>::view(key), core));
+        let mut ticket = loop {
             let follower = match self.method.claim(self.hash, &mut self.key, call) {
                 Claim::Ready(value) => return Some(Ok(value)),
                 Claim::Lead(ticket) => break Some(ticket),
@@ -108,6 +111,16 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
                 Waited::Retry => {}
             }
         };
+
+        if let Some(text) = text
+            && let Some(led) = ticket.take()
+        {
+            // Boxed, so that the future of a method without `remote` has no room for it.
+            match Box::pin(self.method.ask_fleet(led, text, &self.options, call)).await {
+                Ok(value) => return Some(Ok(value)),
+                Err(led) => ticket = Some(led),
+            }
+        }
 
         let result = origin::query(core, call, ticket.as_slice(), body).await;
         match (ticket, &result) {

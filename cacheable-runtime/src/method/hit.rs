@@ -47,7 +47,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
 
     #[inline(never)]
     fn is_ruled_out(&self, guards: &Guards<B, K>, hash: u64, key: View<'_, B, K>) -> bool {
-        guards.rule_out(&self.hasher, hash, key, &self.core.context.clock)
+        guards.rule_out(&self.hasher, hash, key, &self.core.context)
     }
 
     /// Tells the watch, if there is one, of a call that was answered with null.

@@ -21,6 +21,7 @@ use crate::lockfree::{self, Reader, Readers};
 use crate::monitor::{Counter, Stats, Watch};
 use crate::store::Store;
 use crate::sync::Mutex;
+use crate::tier::Tier;
 use crate::types::{Key, Value};
 use crate::write::{Holds, Preloads, Target, Write};
 
@@ -33,6 +34,7 @@ pub(crate) struct Method<B: Key, K: Key, V> {
     pub reader: Reader<Stored<B, K>, V, Guards<B, K>>,
     pub hasher: RandomState,
     pub core: Core,
+    pub tier: Option<Arc<dyn Tier<B, K, V>>>,
     describe_key: Option<DescribeKey<K>>,
     state: OwnCacheLines<Mutex<State<B, K, V>>>,
 }
@@ -102,7 +104,10 @@ pub(crate) trait AnyMethod: Send + Sync {
 impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     pub fn new(setup: Setup<B, K, V>, context: &Context) -> Arc<Self> {
         let (reader, writer) = lockfree::table();
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            tier: setup.sharing.as_ref().and_then(|sharing| {
+                (sharing.attach)(sharing, this.clone(), context, &setup.name, setup.bounds.nulls)
+            }),
             core: Core {
                 #[cfg(feature = "metrics")]
                 exporter: Box::new(crate::monitor::Exporter::new(&setup.name)),
@@ -175,7 +180,7 @@ impl<B: Key, K: Key, V: Value> AnyMethod for Method<B, K, V> {
             (stats.entries, stats.null_entries) = (store.totals.values, store.totals.nulls);
             (stats.evictions, stats.expirations) = (store.evictions, store.expirations);
             if let Some(guards) = store.entries.table.attachment() {
-                guards.report(now, &mut stats);
+                guards.report(&self.core.context, &mut stats);
             }
         });
         stats

@@ -1,12 +1,12 @@
 //! The attribute's options, as the macro hands them over.
 #![allow(missing_docs, reason = "public only to expansions, and named as the options are")]
 
-use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use crate::limits::Limits;
 use crate::store::{Bounds, Lifetime, Terms};
+use crate::tier::Sharing;
 use crate::time::{NEVER, Nanos, SECOND, nanos};
 use crate::types::{Key, Value};
 
@@ -16,22 +16,22 @@ const DEFAULT_LOCK_TIMEOUT: Nanos = 10 * SECOND;
 const DEFAULT_CAPACITY: u64 = 10_000;
 
 /// The options that are read once, when a method first uses a `Cache`.
-pub struct Setup<B, K: Key, V> {
+pub struct Setup<B: Key, K: Key, V> {
     pub(crate) name: String,
     pub(crate) bounds: Bounds,
     pub(crate) describe_key: Option<DescribeKey<K>>,
-    types: PhantomData<fn(B, V)>,
+    pub(crate) sharing: Option<Sharing<B, K, V>>,
 }
 
 pub type DescribeKey<K> = fn(&<K as Key>::Stored) -> String;
 
-impl<B, K: Key, V> Setup<B, K, V> {
+impl<B: Key, K: Key, V> Setup<B, K, V> {
     pub fn new(name: &str) -> Self {
         Self {
             name: name.into(),
             bounds: Bounds { weight: DEFAULT_CAPACITY, nulls: DEFAULT_CAPACITY },
             describe_key: None,
-            types: PhantomData,
+            sharing: None,
         }
     }
 
@@ -86,6 +86,7 @@ pub struct Options<V: Value> {
     ttl: Nanos,
     ttl_of: Option<fn(&V::Item) -> Duration>,
     null_ttl: Option<Nanos>,
+    local_ttl: Nanos,
     jitter: Nanos,
     stale: Nanos,
     weigh: Option<fn(&V::Item) -> u64>,
@@ -114,6 +115,7 @@ impl<V: Value> Options<V> {
         ttl: DEFAULT_TTL,
         ttl_of: None,
         null_ttl: None,
+        local_ttl: NEVER,
         jitter: 0,
         stale: 0,
         weigh: None,
@@ -122,6 +124,7 @@ impl<V: Value> Options<V> {
     durations! {
         ttl => ttl,
         null_ttl => null_ttl,
+        local_ttl => local_ttl,
         jitter => jitter,
         refresh => refresh,
         stale => stale,
@@ -151,6 +154,15 @@ impl<V: Value> Options<V> {
 
     pub fn limits(mut self, limits: &Limits) -> Self {
         self.load.limits = Some(limits.clone());
+        self
+    }
+
+    /// `local_ttl` bounds a copy. Without a second tier the local entry is the only one.
+    #[inline]
+    pub(crate) fn for_tiers(mut self, has_second: bool) -> Self {
+        if !has_second {
+            self.local_ttl = NEVER;
+        }
         self
     }
 
@@ -184,7 +196,7 @@ impl<V: Value> Options<V> {
             Some(item) => (self.weigh.map_or(1, |weigh| weigh(item)), self.refresh, self.stale),
             None => (1, NEVER, 0),
         };
-        let expires_at = now.saturating_add(life);
+        let expires_at = now.saturating_add(life.min(self.local_ttl));
         let lifetime = Lifetime {
             refresh_at: now.saturating_add(refresh),
             expires_at,

@@ -92,6 +92,16 @@ stats! {
         breaker_refusals: BreakerRefusals,
         /// Loads refused because the caller was on the deny list.
         deny_refusals: DenyRefusals,
+        /// Keys found in Redis.
+        remote_hits: RemoteHits,
+        /// Keys that this node got the lease to load for all.
+        remote_misses: RemoteMisses,
+        /// Keys loaded without Redis: it was unavailable or full, or the key was just written.
+        remote_skips: RemoteSkips,
+        /// Entries in Redis that were corrupt, oversized or of another `version`.
+        remote_rejects: RemoteRejects,
+        /// Keys and values that could not be shared. `Cache::redis_problems` says why.
+        remote_unshared: RemoteUnshared,
     }
     read {
         /// Values and null markers dropped to make room.

@@ -11,17 +11,20 @@ use foldhash::quality::RandomState;
 pub(crate) use holds::Holds;
 pub use preload::Preload;
 pub(crate) use preload::{PreloadId, Preloads};
-pub use receipt::{Receipt, WriteError};
-pub(crate) use step::{Certainty, Target, Write, as_one_step};
+pub use receipt::Receipt;
+#[cfg(feature = "redis")]
+pub(crate) use step::in_this_process;
+pub(crate) use step::{Certainty, Target, Write, as_one_step, as_one_step_with};
 
 use crate::method::{Method, Options, State, View};
+use crate::tier::{Announcement, Written};
 use crate::types::{Key, Value};
 
 impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     pub fn invalidate(&self, key: View<'_, B, K>) -> Receipt {
-        let hash = self.hash(key);
+        let (hash, announcement) = (self.hash(key), self.announce(key));
         self.locked(|state| state.invalidate(&self.hasher, hash, key));
-        Receipt::default()
+        announcement.send()
     }
 
     pub fn put(&self, key: View<'_, B, K>, value: V, options: &Options<V>) -> Receipt {
@@ -31,6 +34,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         let (hash, now) = (self.hash(key), self.core.context.clock.now());
         let terms = options.terms(&value, options.life_of(&value), now);
         let (mut stored, mut new) = (Some(stored), terms.map(|terms| (value, terms)));
+        let announcement = self.announce(key);
         self.locked(|state| {
             if state.holds.cover(hash, now) {
                 return state.invalidate(&self.hasher, hash, key);
@@ -38,7 +42,16 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
             state.note_write(&self.hasher, hash, key);
             state.store.replace::<(B, K)>(hash, &mut stored, &mut new);
         });
-        Receipt::default()
+        announcement.send()
+    }
+
+    #[inline]
+    fn announce(&self, key: View<'_, B, K>) -> Announcement {
+        let mut announcement = Announcement::default();
+        if let Some(tier) = &self.tier {
+            tier.announce(Written::Key(key), 0, &mut announcement);
+        }
+        announcement
     }
 }
 

@@ -1,10 +1,11 @@
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::{error, fmt};
 
 use crate::sync::block_on;
+use crate::tier::RedisError;
 
-type Confirmation = Pin<Box<dyn Future<Output = Result<(), WriteError>> + Send + Sync>>;
+type Confirmation = Pin<Box<dyn Future<Output = Result<(), RedisError>> + Send + Sync>>;
 
 /// Says when Redis has a write, which is already in effect in this process.
 ///
@@ -19,18 +20,25 @@ impl Receipt {
     /// Blocks until the write is confirmed.
     ///
     /// # Errors
-    /// If Redis did not confirm it in time.
-    pub fn wait(self) -> Result<(), WriteError> {
+    /// If Redis cannot be reached. The write is then kept, and sent once it can.
+    pub fn wait(self) -> Result<(), RedisError> {
         block_on(self)
     }
 
+    pub(crate) fn of(
+        confirmation: impl Future<Output = Result<(), RedisError>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { pending: vec![Box::pin(confirmation)] }
+    }
+
+    #[cfg(feature = "redis")]
     pub(crate) fn join(&mut self, mut other: Self) {
         self.pending.append(&mut other.pending);
     }
 }
 
 impl Future for Receipt {
-    type Output = Result<(), WriteError>;
+    type Output = Result<(), RedisError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         while let Some(confirmation) = self.pending.last_mut() {
@@ -47,15 +55,3 @@ impl fmt::Debug for Receipt {
         f.debug_struct("Receipt").field("pending", &self.pending.len()).finish()
     }
 }
-
-/// Redis has not confirmed a write.
-#[derive(Clone, Debug)]
-pub struct WriteError(String);
-
-impl fmt::Display for WriteError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl error::Error for WriteError {}

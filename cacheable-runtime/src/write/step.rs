@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::Receipt;
 use crate::method::{Method, Stored};
+use crate::tier::{Announcement, Written};
 use crate::time::Nanos;
 use crate::types::{Key, Value};
 
@@ -21,17 +22,33 @@ pub(crate) enum Certainty {
 pub(crate) enum Target<B: Key, K: Key> {
     Key(u64, Arc<Stored<B, K>>),
     All,
-    /// A row that may have been inserted under these bound parts, with a key that nobody knows.
-    Unknown(B::Stored),
+    /// A row that may have been inserted with a key that nobody knows, under these bound parts if
+    /// those are known.
+    Unknown(Option<B::Stored>),
 }
 
 /// One write to one method, whatever its types.
 pub(crate) trait Write: Send + Sync {
-    fn begin(&self, certainty: Certainty) -> Receipt;
+    fn announce(&self, certainty: Certainty, announcement: &mut Announcement);
+    fn begin(&self, certainty: Certainty);
     fn end(&self);
 }
 
 pub(crate) fn as_one_step(writes: &[Box<dyn Write>], certainty: Certainty) -> Receipt {
+    as_one_step_with(Announcement::default(), writes, certainty)
+}
+
+pub(crate) fn as_one_step_with(
+    mut announcement: Announcement,
+    writes: &[Box<dyn Write>],
+    certainty: Certainty,
+) -> Receipt {
+    writes.iter().for_each(|write| write.announce(certainty, &mut announcement));
+    in_this_process(writes, certainty);
+    announcement.send()
+}
+
+pub(crate) fn in_this_process(writes: &[Box<dyn Write>], certainty: Certainty) {
     /// Ends a write even if a value's `Drop` panics part of the way through the step.
     struct Begun<'a>(&'a dyn Write);
 
@@ -42,12 +59,10 @@ pub(crate) fn as_one_step(writes: &[Box<dyn Write>], certainty: Certainty) -> Re
     }
 
     let mut begun = Vec::with_capacity(writes.len());
-    let mut receipt = Receipt::default();
     for write in writes {
         begun.push(Begun(&**write));
-        receipt.join(write.begin(certainty));
+        write.begin(certainty);
     }
-    receipt
 }
 
 struct MethodWrite<B: Key, K: Key, V> {
@@ -64,7 +79,18 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
 }
 
 impl<B: Key, K: Key, V: Value> Write for MethodWrite<B, K, V> {
-    fn begin(&self, certainty: Certainty) -> Receipt {
+    fn announce(&self, certainty: Certainty, announcement: &mut Announcement) {
+        let Some(tier) = &self.method.tier else { return };
+        let hold = if certainty == Certainty::InDoubt { self.doubt_lasts } else { 0 };
+        let written = match &self.target {
+            Target::Key(_, key) => Written::Key(<(B, K)>::view(key)),
+            Target::All => Written::All,
+            Target::Unknown(_) => Written::Unknown,
+        };
+        tier.announce(written, hold, announcement);
+    }
+
+    fn begin(&self, certainty: Certainty) {
         let now = self.method.core.context.clock.now();
         let doubt_until =
             (certainty == Certainty::InDoubt).then(|| now.saturating_add(self.doubt_lasts));
@@ -78,7 +104,7 @@ impl<B: Key, K: Key, V: Value> Write for MethodWrite<B, K, V> {
                     state.holds.begin_step(None);
                     state.clear();
                 }
-                Target::Unknown(bound) => state.open_guards(Some(B::view(bound))),
+                Target::Unknown(bound) => state.open_guards(bound.as_ref().map(B::view)),
             }
             let until = doubt_until?;
             match &self.target {
@@ -90,7 +116,6 @@ impl<B: Key, K: Key, V: Value> Write for MethodWrite<B, K, V> {
             }
             None
         });
-        Receipt::default()
     }
 
     /// Flights that began during the step store nothing, and now they take no more followers.

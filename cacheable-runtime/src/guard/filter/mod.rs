@@ -1,17 +1,20 @@
 //! Sets of numbers that are read without a lock, and may err only by holding too many.
 
+#[cfg(feature = "redis")]
+mod image;
+
 use std::collections::HashSet;
 use std::f64::consts::LN_2;
-use std::hash::BuildHasher;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastbloom::AtomicBloomFilter;
 use foldhash::fast::RandomState;
-use foldhash::quality::FixedState;
 use once_cell::sync::OnceCell;
 use roaring::RoaringTreemap;
 
+#[cfg(feature = "redis")]
+pub(super) use self::image::FilterImage;
 use super::GuardError;
 
 const MOST_BITS: f64 = 8.0 * (8_u64 << 30) as f64;
@@ -144,9 +147,12 @@ impl Written {
     const FIRST_CAPACITY: usize = 4096;
     const FALSE_POSITIVE_RATE: f64 = 1e-7;
 
-    /// A bitmap's numbers are not spread out as a Bloom filter needs.
+    /// A bitmap's numbers are not spread out as a Bloom filter needs. This is SplitMix64's
+    /// finalizer, which is the same on every node.
     fn spread(number: u64) -> u64 {
-        FixedState::with_seed(0).hash_one(number)
+        let number = (number ^ (number >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let number = (number ^ (number >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        number ^ (number >> 31)
     }
 
     fn filters(&self) -> impl Iterator<Item = &Bloom> {

@@ -1,0 +1,53 @@
+//! The `remote` option, which is the only place that asks keys and values to be serializable.
+
+use std::fmt::Display;
+
+use crate::method::Setup;
+#[cfg(feature = "redis")]
+use crate::remote::{SharedKey, SharedValue, attach};
+#[cfg(feature = "redis")]
+use crate::tier::Sharing;
+use crate::types::Key;
+
+#[cfg(feature = "redis")]
+impl<B: Key, K: Key, V> Setup<B, K, V> {
+    /// `owner` and `parameters` name the method's `Self` and its own generic arguments.
+    pub fn remote(
+        mut self,
+        name: impl Display,
+        version: impl Display,
+        owner: &str,
+        parameters: &[&dyn Display],
+    ) -> Self
+    where
+        B: SharedKey,
+        K: SharedKey,
+        V: SharedValue,
+    {
+        // Which instantiation claims a name can differ from node to node, so entries say whose they are.
+        let mut types = std::any::type_name::<V>().to_owned();
+        types.extend(owner.find('<').map(|start| &owner[start..]));
+        types.extend(parameters.iter().map(|parameter| format!(" {parameter}")));
+        let version = format!("{version} {}", super::without_paths(&types));
+        self.sharing = Some(Sharing { name: name.to_string(), version, attach });
+        self
+    }
+}
+
+/// Stands in for the above, so that its absence is one error that names the fix.
+#[cfg(not(feature = "redis"))]
+impl<B: Key, K: Key, V> Setup<B, K, V> {
+    pub fn remote(self, _: impl Display, _: impl Display, _: &str, _: &[&dyn Display]) -> Self
+    where
+        V: NeedsRedis,
+    {
+        self
+    }
+}
+
+#[cfg(not(feature = "redis"))]
+#[diagnostic::on_unimplemented(
+    message = "`remote` needs the `redis` feature",
+    note = "add `features = [\"redis\"]` to the `cacheable-runtime` dependency"
+)]
+pub trait NeedsRedis {}

@@ -1,0 +1,89 @@
+//! Storing a loaded value in Redis.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::fetch::FULL;
+use super::{RemoteMethod, SharedKey, SharedValue};
+use crate::method::Core;
+use crate::remote::format::entry::Content;
+use crate::remote::format::message::Scope;
+use crate::remote::format::value;
+use crate::remote::namespace::{LONGEST_LIFE, Lease, Member};
+use crate::remote::server::commands::Swap;
+use crate::tier;
+use crate::time::Nanos;
+use crate::types::Key;
+use crate::write::{self, Certainty};
+
+pub(super) struct MethodLease<B: Key, K: Key, V> {
+    method: Arc<RemoteMethod<B, K, V>>,
+    key: Scope,
+    lease: Lease,
+}
+
+impl<B: SharedKey, K: SharedKey, V: SharedValue> MethodLease<B, K, V> {
+    pub fn boxed(
+        method: Arc<RemoteMethod<B, K, V>>,
+        key: &str,
+        lease: Lease,
+    ) -> Box<dyn tier::Lease<V>> {
+        let key = Scope::Key(key.to_owned());
+        Box::new(Self { method, key, lease })
+    }
+}
+
+impl<B: SharedKey, K: SharedKey, V: SharedValue> tier::Lease<V> for MethodLease<B, K, V> {
+    fn fill(self: Box<Self>, value: &V, life: Nanos, has_local_copy: bool, core: &Core) {
+        let Self { method, key, lease } = *self;
+        let lifetime = Duration::from_nanos(life).min(LONGEST_LIFE);
+        let payload = match value.item().map(value::encode).transpose() {
+            _ if lifetime.as_millis() == 0 => return lease.discard(),
+            Ok(None) if !method.nulls.take(lifetime) => return lease.discard(),
+            Ok(payload) => payload,
+            Err(why) => {
+                method.keep_out(why, core);
+                return lease.discard();
+            }
+        };
+        let content = Content { version: method.version, lifetime, payload: payload.as_deref() };
+        lease.fill(content, move |refusal| match refusal {
+            Swap::Full => method.report(FULL),
+            // The writer may have died before it could send its message.
+            _ if has_local_copy => {
+                let forget = method.local_write(&key, Duration::ZERO);
+                write::in_this_process(forget.as_slice(), Certainty::Finished);
+            }
+            _ => {}
+        });
+    }
+}
+
+/// Bounds the null markers that this node has in Redis, so that a flood cannot fill it.
+pub(super) struct NullBudget {
+    capacity: u64,
+    expiries: Mutex<BinaryHeap<Reverse<Instant>>>,
+}
+
+impl NullBudget {
+    pub fn new(capacity: u64) -> Self {
+        let expiries = Mutex::default();
+        Self { capacity, expiries }
+    }
+
+    fn take(&self, lifetime: Duration) -> bool {
+        let (now, mut expiries) = (Instant::now(), self.expiries.lock());
+        while expiries.peek().is_some_and(|Reverse(expiry)| *expiry <= now) {
+            expiries.pop();
+        }
+        let has_room = (expiries.len() as u64) < self.capacity;
+        if has_room {
+            expiries.push(Reverse(now + lifetime));
+        }
+        has_room
+    }
+}

@@ -1,0 +1,13 @@
+//! The Redis tier, against real servers that each test starts for itself.
+
+mod batches;
+mod connecting;
+mod format;
+mod guards;
+mod invalidation;
+mod leases;
+mod outages;
+mod sharing;
+mod stress;
+mod support;
+mod topologies;

@@ -1,0 +1,223 @@
+//! Redis fails in every way it can, and no call does.
+
+use cacheable_runtime::RedisError;
+use futures::FutureExt;
+
+use crate::support::*;
+
+const STREAM: &str = "shop:#writes{cacheable}";
+
+#[track_caller]
+pub fn wait_for_outage(node: &Node) {
+    eventually("the node notices", || {
+        matches!(node.cache.redis_problems()[..], [RedisError::Unavailable(_), ..])
+    });
+}
+
+#[test]
+fn with_redis_dead_calls_are_answered_and_receipts_say_so() {
+    let mut fleet = Fleet::new();
+    let node = fleet.node();
+    node.get(1);
+    fleet.wait_for_fill("shop:row:1");
+    fleet.server.kill();
+    assert_eq!([1, 2, 2, ABSENT].map(|id| node.get(id)), [Some(1), Some(1), Some(1), None]);
+    assert_eq!(node.loads(), 3);
+    assert_eq!(node.cache.flush().wait(), Ok(()));
+
+    assert_eq!((node.save(1), node.get(1)), (2, Some(2)));
+    let unconfirmed = [node.row_cache().invalidate(1), node.cache.flush()];
+    for receipt in unconfirmed {
+        assert!(matches!(receipt.wait(), Err(RedisError::Unavailable(_))));
+    }
+}
+
+#[test]
+fn a_frozen_redis_costs_one_wait_and_then_none() {
+    let fleet = Fleet::new();
+    let node = Node::connected(&fleet.server.url(), fleet.table.clone());
+    node.get(1);
+    fleet.server.freeze();
+    assert_eq!(node.get(2), Some(1));
+    wait_for_outage(&node);
+    // Neither future is polled twice, so neither can have waited.
+    assert_eq!(node.row_async(3).now_or_never(), Some(Ok(Some(1))));
+    fleet.table.write(1);
+    assert!(matches!(node.row_cache().invalidate(1).now_or_never(), Some(Err(_))));
+
+    fleet.server.thaw();
+    node.hear_from(&node);
+    assert_eq!(fleet.node().get(1), Some(2));
+    assert_eq!(node.cache.redis_problems(), []);
+}
+
+#[test]
+fn a_service_starts_while_redis_is_down_or_frozen() {
+    let mut fleet = Fleet::new();
+    fleet.server.freeze();
+    let early = Node::new(cache(&fleet.server.url()), fleet.table.clone());
+    assert_eq!((early.get(1), early.save(2)), (Some(1), 2));
+    fleet.server.kill();
+    let node = Node::new(cache(&patient(&fleet.server.url())), fleet.table.clone());
+    assert_eq!((node.get(1), node.get(1), node.loads()), (Some(1), Some(1), 1));
+    assert!(node.cache.catch_up().wait().is_err());
+    drop(early);
+
+    // Nothing shows what was written in that time, so the copies from then must go.
+    fleet.table.write(1);
+    fleet.server.restart();
+    node.catch_up();
+    assert_eq!(node.get(1), Some(2));
+    fleet.wait_for_fill("shop:row:1");
+}
+
+#[test]
+fn after_a_restart_or_a_flush_nodes_drop_their_copies_and_share_again() {
+    let faults: [fn(&mut RedisServer); 3] = [
+        RedisServer::restart,
+        |server| server.run(&["FLUSHALL"]),
+        |server| server.run(&["SET", STREAM, "garbage"]),
+    ];
+    for fault in faults {
+        let mut fleet = Fleet::new();
+        let (a, b) = (fleet.node(), fleet.node());
+        assert_eq!((a.get(1), b.get(1)), (Some(1), Some(1)));
+        fault(&mut fleet.server);
+        for node in [&a, &b] {
+            eventually("the copy goes", || node.row_cache().peek(1).is_none());
+            node.catch_up();
+        }
+        assert_eq!((b.get(2), a.get(2), a.loads()), (Some(1), Some(1), 1));
+        a.save(2);
+        b.catch_up();
+        assert_eq!(b.get(2), Some(2));
+    }
+}
+
+#[test]
+fn a_restart_from_an_old_snapshot_revives_nothing() {
+    let mut fleet = Fleet::new();
+    let node = fleet.node();
+    node.get(1);
+    fleet.wait_for_fill("shop:row:1");
+    fleet.server.run::<()>(&["SAVE"]);
+    node.save(1);
+    node.catch_up();
+    fleet.server.kill();
+    wait_for_outage(&node);
+    fleet.server.restart();
+    node.catch_up();
+    assert_eq!(node.get(1), Some(2));
+    node.hear_from(&node);
+    assert_eq!(fleet.node().get(1), Some(2));
+}
+
+#[test]
+fn a_full_redis_still_serves_and_invalidates() {
+    let fleet = Fleet::new();
+    let (a, b) = (fleet.node(), fleet.node());
+    for id in 1..=3 {
+        assert_eq!((a.get(id), b.get(id)), (Some(1), Some(1)));
+    }
+    let load = a.stall(|a| a.get(4));
+    fleet.server.run::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    assert_eq!((load.finish(), b.get(5)), (Some(1), Some(1)));
+    assert_reported(&b.cache, "out of memory");
+    let latecomer = fleet.node();
+    assert_eq!((latecomer.get(3), latecomer.loads()), (Some(1), 0));
+
+    a.save(1);
+    a.cache.flush().wait().unwrap();
+    b.catch_up();
+    assert_eq!((b.row_cache().peek(2), b.get(1)), (Some(Some(1)), Some(2)));
+    fleet.table.write(2);
+    a.row_cache().clear().wait().unwrap();
+    b.catch_up();
+    assert_eq!(b.get(2), Some(2));
+
+    fleet.server.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    b.get(6);
+    fleet.wait_for_fill("shop:row:6");
+}
+
+/// A node with copies of rows 1 and 2, that cannot reach Redis.
+fn cut_off(fleet: &Fleet) -> (Node, proxy::Proxy) {
+    let (node, proxy) = fleet.proxied_node();
+    assert_eq!((node.get(1), node.get(2)), (Some(1), Some(1)));
+    fleet.wait_for_fill("shop:row:2");
+    proxy.cut();
+    wait_for_outage(&node);
+    (node, proxy)
+}
+
+#[test]
+fn a_node_that_was_cut_off_catches_up_and_keeps_the_rest() {
+    let fleet = Fleet::new();
+    let (node, proxy) = cut_off(&fleet);
+    let writer = fleet.node();
+    for id in 1000..3000 {
+        writer.row_cache().invalidate(id);
+    }
+    writer.save(1);
+    assert_eq!(node.get(1), Some(1));
+    proxy.restore();
+    node.catch_up();
+    assert_eq!((node.row_cache().peek(2), node.get(1)), (Some(Some(1)), Some(2)));
+}
+
+#[test]
+fn a_node_that_cannot_catch_up_drops_its_copies() {
+    let fleet = Fleet::new();
+    let (node, proxy) = cut_off(&fleet);
+    let writer = fleet.node();
+    writer.save(1);
+    writer.save(3);
+    fleet.server.run::<()>(&["XTRIM", STREAM, "MAXLEN", "1"]);
+    proxy.restore();
+    node.catch_up();
+    assert_eq!((node.row_cache().peek(2), node.get(1)), (None, Some(2)));
+}
+
+#[test]
+fn a_message_that_cannot_be_read_drops_the_copies() {
+    let fleet = Fleet::new();
+    let node = fleet.node();
+    node.get(1);
+    fleet.server.run::<()>(&["XADD", STREAM, "*", "c2", "from a later format"]);
+    node.catch_up();
+    assert_eq!(node.row_cache().peek(1), None);
+    node.get(1);
+    fleet.node().save(2);
+    node.catch_up();
+    assert_eq!(node.row_cache().peek(1), Some(Some(1)));
+}
+
+#[test]
+fn writes_made_in_an_outage_are_replayed() {
+    let fleet = Fleet::new();
+    let (writer, proxy) = cut_off(&fleet);
+    let reader = fleet.node();
+    reader.rows(&[1, 2]).unwrap();
+    writer.save(1);
+    proxy.restore();
+    reader.hear_from(&writer);
+    assert_eq!((reader.row_cache().peek(2), reader.get(1)), (Some(Some(1)), Some(2)));
+}
+
+#[test]
+fn too_many_writes_in_an_outage_become_one_clear() {
+    let fleet = Fleet::new();
+    let (writer, proxy) = cut_off(&fleet);
+    let reader = fleet.node();
+    reader.get(1);
+    fleet.table.write(1);
+    for id in 1..=10_001 {
+        writer.row_cache().invalidate(id);
+    }
+    let messages = fleet.server.run::<u32>(&["XLEN", STREAM]);
+    proxy.restore();
+    reader.hear_from(&writer);
+    assert_eq!(fleet.server.run::<u32>(&["XLEN", STREAM]), messages + 1);
+    assert_eq!(reader.get(1), Some(2));
+    assert_eq!((writer.get(1), writer.row_cache().stats().remote_hits), (Some(2), 1));
+}

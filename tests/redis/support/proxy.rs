@@ -1,0 +1,126 @@
+//! A loopback proxy that lets a test cut one node off, or hold back what Redis says to it.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Traffic {
+    /// Messages about other nodes' writes.
+    Stream,
+    /// Replies to everything else.
+    Replies,
+}
+
+#[derive(Default)]
+struct State {
+    cut: bool,
+    closed: bool,
+    holding: Option<Traffic>,
+    sockets: Vec<TcpStream>,
+}
+
+pub struct Proxy {
+    port: u16,
+    shared: Arc<(Mutex<State>, Condvar)>,
+}
+
+impl Proxy {
+    pub fn to(server_port: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let shared = Arc::<(Mutex<State>, Condvar)>::default();
+        let proxy = Self { port, shared: shared.clone() };
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let mut state = shared.0.lock().unwrap();
+                if state.closed {
+                    return;
+                }
+                if !state.cut
+                    && let Ok(server) = TcpStream::connect(("127.0.0.1", server_port))
+                {
+                    let sockets = [&client, &server].map(|socket| socket.try_clone().unwrap());
+                    state.sockets.extend(sockets);
+                    relay(client, server, shared.clone());
+                }
+            }
+        });
+        proxy
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address())
+    }
+
+    pub fn cut(&self) {
+        self.change(|state| {
+            state.cut = true;
+            for socket in state.sockets.drain(..) {
+                let _ = socket.shutdown(Shutdown::Both);
+            }
+        });
+    }
+
+    pub fn hold(&self, traffic: Traffic) {
+        self.change(|state| state.holding = Some(traffic));
+    }
+
+    /// Undoes `cut` and `hold`.
+    pub fn restore(&self) {
+        self.change(|state| (state.cut, state.holding) = (false, None));
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.shared.0.lock().unwrap());
+        self.shared.1.notify_all();
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.restore();
+        self.cut();
+        self.change(|state| state.closed = true);
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+fn relay(client: TcpStream, server: TcpStream, shared: Arc<(Mutex<State>, Condvar)>) {
+    let is_stream = Arc::new(AtomicBool::new(false));
+    pipe(&client, &server, {
+        let is_stream = is_stream.clone();
+        move |bytes| {
+            is_stream.fetch_or(bytes.windows(5).any(|word| word == b"XREAD"), SeqCst);
+        }
+    });
+    pipe(&server, &client, move |_| {
+        let traffic = Some(match is_stream.load(SeqCst) {
+            true => Traffic::Stream,
+            false => Traffic::Replies,
+        });
+        let state = shared.0.lock().unwrap();
+        drop(shared.1.wait_while(state, |state| state.holding == traffic));
+    });
+}
+
+fn pipe(from: &TcpStream, to: &TcpStream, inspect: impl Fn(&[u8]) + Send + 'static) {
+    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    to.set_nodelay(true).unwrap();
+    thread::spawn(move || {
+        let mut buffer = vec![0; 64 * 1024];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            inspect(&buffer[..length]);
+            if to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        let _ = to.shutdown(Shutdown::Both);
+    });
+}

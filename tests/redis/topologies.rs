@@ -1,0 +1,103 @@
+//! Sentinel and Cluster.
+
+use crate::connecting::{assert_works, refusal};
+use crate::support::*;
+
+fn is_master(server: &RedisServer) -> bool {
+    server.run::<String>(&["INFO", "replication"]).contains("role:master")
+}
+
+/// Makes `fail_over` happen to two nodes, and checks that they go on through the new master.
+fn follows_a_failover(fail_over: impl FnOnce(&mut RedisSentinel)) {
+    let mut group = RedisSentinel::start();
+    // A Sentinel that is down comes first.
+    let down = proxy::Proxy::to(group.sentinel.port());
+    down.cut();
+    let url = group.url().replace("://", &format!("://{},", down.address()));
+    let table = Table::new();
+    let [a, b] = [(); 2].map(|()| Node::connected(&patient(&url), table.clone()));
+    assert_eq!((a.get(1), b.get(1), b.loads()), (Some(1), Some(1), 0));
+
+    fail_over(&mut group);
+    assert_eq!((a.save(1), a.get(1)), (2, Some(2)));
+    eventually("the replica is promoted", || is_master(&group.replica));
+    eventually("both nodes have moved", || {
+        group.replica.run::<String>(&["CLIENT", "LIST"]).matches("cmd=xread").count() == 2
+    });
+    a.save(2);
+    b.hear_from(&a);
+    assert_eq!((b.get(2), b.get(3)), (Some(2), Some(1)));
+    assert!(group.replica.run::<bool>(&["EXISTS", "shop:row:3"]));
+    assert_eq!(b.get(1), Some(2));
+}
+
+#[test]
+fn nodes_follow_sentinel_when_the_master_dies() {
+    follows_a_failover(|group| group.master.kill());
+}
+
+#[test]
+fn nodes_leave_a_deposed_master_that_still_takes_writes() {
+    follows_a_failover(|group| group.sentinel.run(&["SENTINEL", "FAILOVER", "main"]));
+}
+
+#[test]
+fn a_master_name_that_sentinel_does_not_know_is_reported() {
+    let group = RedisSentinel::start();
+    let error = refusal(&patient(&group.url().replace("/main", "/other")));
+    assert!(error.to_string().contains("knows no master by the name"), "{error}");
+}
+
+#[test]
+fn a_cluster_spreads_entries_and_clears_them_all() {
+    let cluster = RedisCluster::start();
+    let url = patient(&cluster.url());
+    assert_works(&url);
+    let table = Table::new();
+    let node = || Node::connected(&url, table.clone());
+    let (a, b, ids) = (node(), node(), Vec::from_iter(2..=100));
+    assert_eq!((a.rows(&ids), b.loads()), (b.rows(&ids), 0));
+    for master in &cluster.masters {
+        assert!(master.run::<u32>(&["DBSIZE"]) > 15);
+    }
+
+    ids.iter().for_each(|&id| assert_eq!(table.write(id), 2));
+    a.row_cache().clear().wait().unwrap();
+    assert!(node().rows(&ids).unwrap().values().all(|&version| version == 2));
+    b.catch_up();
+    assert!(b.rows(&ids).unwrap().values().all(|&version| version == 2));
+}
+
+#[test]
+fn reads_and_writes_go_on_while_their_slots_move() {
+    let cluster = RedisCluster::start();
+    let table = Table::new();
+    let [a, b] = [(); 2].map(|()| Node::connected(&patient(&cluster.url()), table.clone()));
+    let round = || {
+        let version = a.save(1);
+        b.hear_from(&a);
+        assert_eq!((b.get(1), a.get(1)), (Some(version), Some(version)));
+    };
+    round();
+    for key in ["shop:row:1", "shop:row#generation", "shop:#writes{cacheable}"] {
+        cluster.move_slot_of(key, round);
+        round();
+    }
+    assert_eq!((b.loads(), a.loads()), (7, 0));
+}
+
+#[test]
+fn a_cluster_with_a_dead_master_fails_no_call_and_recovers() {
+    let mut cluster = RedisCluster::start();
+    let table = Table::new();
+    let [a, b] = [(); 2].map(|()| Node::connected(&patient(&cluster.url()), table.clone()));
+    let ids = Vec::from_iter(1..=30);
+    b.rows(&ids).unwrap();
+    cluster.masters[1].kill();
+    assert_eq!(a.rows(&ids).unwrap().len(), 30);
+    ids.iter().for_each(|&id| assert_eq!(a.save(id), 2));
+    assert!(a.cache.flush().wait().is_err());
+    cluster.masters[1].restart();
+    b.hear_from(&a);
+    assert!(b.rows(&ids).unwrap().values().all(|&version| version == 2));
+}

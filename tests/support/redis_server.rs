@@ -1,0 +1,296 @@
+//! Starts real `redis-server` processes on free loopback ports, and stops them on drop.
+//!
+//! Include it with `#[path]`; it needs the `redis` and `tempfile` crates. Set `REDIS_SERVER` to
+//! run another program, such as `valkey-server`.
+
+#![allow(dead_code)]
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use redis::{FromRedisValue, RedisResult};
+use tempfile::TempDir;
+
+/// Long enough for a busy machine; only a failing test waits for all of it.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `condition` holds, and panics with `what` if it never does.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A loopback port that nothing is listening on.
+pub fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
+
+/// One server process.
+pub struct RedisServer {
+    port: u16,
+    config: String,
+    directory: TempDir,
+    process: Option<Child>,
+}
+
+impl RedisServer {
+    /// A server that keeps nothing on disk.
+    pub fn start() -> Self {
+        Self::with_config("")
+    }
+
+    /// A server with more lines in its configuration file.
+    pub fn with_config(config: &str) -> Self {
+        Self::with_fresh_config(|| config.to_owned())
+    }
+
+    /// Another process may take a free port first, so `config` is asked again for each attempt.
+    pub fn with_fresh_config(mut config: impl FnMut() -> String) -> Self {
+        let mut log = String::new();
+        for _ in 0..5 {
+            let mut server = Self {
+                port: free_port(),
+                config: config(),
+                directory: TempDir::new().unwrap(),
+                process: None,
+            };
+            match server.launch() {
+                Ok(()) => return server,
+                Err(failure) => log = failure,
+            }
+        }
+        panic!("redis-server did not start:\n{log}");
+    }
+
+    fn launch(&mut self) -> Result<(), String> {
+        let directory = self.directory.path();
+        let is_sentinel = self.config.starts_with("sentinel");
+        let file = directory.join("redis.conf");
+        let config = format!(
+            "bind 127.0.0.1\nport {}\npidfile pid\nlogfile log\n{}{}\n",
+            self.port,
+            if is_sentinel { "" } else { "save \"\"\n" },
+            self.config,
+        );
+        std::fs::write(&file, config).unwrap();
+        let _ = std::fs::remove_file(directory.join("log"));
+
+        let program = std::env::var("REDIS_SERVER").unwrap_or("redis-server".into());
+        let process = Command::new(&program)
+            .arg(file)
+            .args(is_sentinel.then_some("--sentinel"))
+            .current_dir(directory)
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {program} ({error}); install Redis"));
+        let process = self.process.insert(process);
+
+        // The log, unlike the port, cannot be another server's.
+        let log = || std::fs::read_to_string(directory.join("log")).unwrap_or_default();
+        let mut exited = false;
+        eventually("redis-server starts", || {
+            exited = process.try_wait().unwrap().is_some();
+            let log = log();
+            exited || log.contains("Ready to accept") || log.contains("+monitor")
+        });
+        if exited { Err(log()) } else { Ok(()) }
+    }
+
+    /// The port that it listens on, at 127.0.0.1.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Its URL, without a login.
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// Where it keeps its files.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// Runs a command on a connection of its own.
+    pub fn try_run<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
+        let mut connection = redis::Client::open(self.url())?.get_connection()?;
+        connection.set_read_timeout(Some(PATIENCE))?;
+        redis::cmd(command[0]).arg(&command[1..]).query(&mut connection)
+    }
+
+    /// Runs a command that must succeed.
+    #[track_caller]
+    pub fn run<T: FromRedisValue>(&self, command: &[&str]) -> T {
+        self.try_run(command).unwrap()
+    }
+
+    /// Ends the process without warning.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+
+    /// Starts it again on the same port, with only what `SAVE` has kept.
+    pub fn restart(&mut self) {
+        self.kill();
+        eventually("the port is free again", || self.launch().is_ok());
+    }
+
+    /// Stops the process, leaving its connections open.
+    pub fn freeze(&self) {
+        self.signal("STOP");
+    }
+
+    /// Lets a frozen process run again.
+    pub fn thaw(&self) {
+        self.signal("CONT");
+    }
+
+    fn signal(&self, name: &str) {
+        let id = self.process.as_ref().expect("a running server").id();
+        let kill = format!("kill -{name} {id}");
+        let status = Command::new("sh").args(["-c", &kill]).status().unwrap();
+        assert!(status.success());
+    }
+}
+
+impl Drop for RedisServer {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// Three masters that share the slots.
+pub struct RedisCluster {
+    /// In the order of their first slots.
+    pub masters: Vec<RedisServer>,
+}
+
+impl RedisCluster {
+    /// Returns once every master knows every slot's owner.
+    pub fn start() -> Self {
+        // Redis 6.2 has no setting for the Cluster bus, which is 10,000 above the port.
+        let start = |_| loop {
+            if let Some(server) = Self::start_master() {
+                break server;
+            }
+        };
+        let masters: Vec<_> = (0..3).map(start).collect();
+        for (index, master) in masters.iter().enumerate() {
+            let slots = (0..16384).filter(|slot| slot * 3 / 16384 == index);
+            let slots: Vec<_> = slots.map(|slot| slot.to_string()).collect();
+            let mut command = vec!["CLUSTER", "ADDSLOTS"];
+            command.extend(slots.iter().map(String::as_str));
+            master.run::<()>(&command);
+            master.run::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
+        }
+        for (index, master) in masters.iter().enumerate() {
+            let next = masters[(index + 1) % 3].port.to_string();
+            master.run::<()>(&["CLUSTER", "MEET", "127.0.0.1", &next]);
+        }
+        eventually("the Cluster forms", || {
+            let info = |master: &RedisServer| master.run::<String>(&["CLUSTER", "INFO"]);
+            masters.iter().all(|m| info(m).contains("cluster_state:ok"))
+        });
+        Self { masters }
+    }
+
+    fn start_master() -> Option<RedisServer> {
+        let mut server = RedisServer {
+            port: free_port().checked_sub(10_000)?,
+            config: "cluster-enabled yes".into(),
+            directory: TempDir::new().unwrap(),
+            process: None,
+        };
+        server.launch().ok().map(|()| server)
+    }
+
+    /// Its URL, naming every master.
+    pub fn url(&self) -> String {
+        format!("redis+cluster://{}", hosts(&self.masters))
+    }
+
+    /// Moves the slot of `key` to another master, as `redis-cli --cluster reshard` does.
+    /// `midway` runs while the slot's keys are split between the two.
+    pub fn move_slot_of(&self, key: &str, midway: impl FnOnce()) {
+        let slot: u16 = self.masters[0].run(&["CLUSTER", "KEYSLOT", key]);
+        let slot = slot.to_string();
+        let owns = |master: &RedisServer| master.try_run::<()>(&["EXISTS", key]).is_ok();
+        let owner = self.masters.iter().position(owns).expect("an owner");
+        let [from, to, other] = [0, 1, 2].map(|step| &self.masters[(owner + step) % 3]);
+        let id = |master: &RedisServer| master.run::<String>(&["CLUSTER", "MYID"]);
+
+        to.run::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &id(from)]);
+        from.run::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &id(to)]);
+        let mut midway = Some(midway);
+        let port = to.port.to_string();
+        let next_key = || from.run::<Vec<String>>(&["CLUSTER", "GETKEYSINSLOT", &slot, "1"]);
+        loop {
+            let key = next_key().pop();
+            if let Some(key) = &key {
+                from.run::<()>(&["MIGRATE", "127.0.0.1", &port, key, "0", "5000", "REPLACE"]);
+            }
+            if let Some(midway) = midway.take() {
+                midway();
+            } else if key.is_none() {
+                break;
+            }
+        }
+        for master in [to, from, other] {
+            master.run::<()>(&["CLUSTER", "SETSLOT", &slot, "NODE", &id(to)]);
+        }
+    }
+}
+
+/// A master and its replica, watched by one Sentinel under the name `main`.
+pub struct RedisSentinel {
+    /// The master at the start.
+    pub master: RedisServer,
+    /// The replica at the start.
+    pub replica: RedisServer,
+    /// The Sentinel.
+    pub sentinel: RedisServer,
+}
+
+impl RedisSentinel {
+    /// Returns once a failover is possible.
+    pub fn start() -> Self {
+        let master = RedisServer::with_config("repl-diskless-sync-delay 0");
+        let replica = RedisServer::with_config(&format!("replicaof 127.0.0.1 {}", master.port));
+        eventually("the replica has a copy", || {
+            let info: String = replica.run(&["INFO", "replication"]);
+            info.contains("master_link_status:up")
+        });
+        let sentinel = RedisServer::with_config(&format!(
+            "sentinel monitor main 127.0.0.1 {} 1\n\
+             sentinel down-after-milliseconds main 2000\n\
+             sentinel failover-timeout main 5000",
+            master.port
+        ));
+        eventually("Sentinel knows the replica", || {
+            let replicas: Vec<Vec<String>> = sentinel.run(&["SENTINEL", "REPLICAS", "main"]);
+            let mut fields = replicas.iter().flat_map(|replica| replica.chunks(2));
+            fields.any(|field| field == ["master-link-status", "ok"])
+        });
+        Self { master, replica, sentinel }
+    }
+
+    /// The URL that finds the master through Sentinel.
+    pub fn url(&self) -> String {
+        format!("redis+sentinel://127.0.0.1:{}/main", self.sentinel.port)
+    }
+}
+
+fn hosts(servers: &[RedisServer]) -> String {
+    let hosts = servers.iter().map(|s| format!("127.0.0.1:{}", s.port));
+    hosts.collect::<Vec<_>>().join(",")
+}
