@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Crew, Failure, FlightId, Follower, Host, Outcome, Ticket};
-use crate::load::{Call, Purpose, nesting};
+use crate::load::nesting::{self, Bookkeeping};
+use crate::load::{Call, Purpose};
 use crate::method::{Core, Method, State, Stored};
 use crate::monitor::Counter;
 use crate::store::{Standing, Terms};
@@ -44,9 +45,11 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         key: &mut Option<Stored<B, K>>,
         call: &Call<'_>,
     ) -> Claim<'_, V> {
+        let bookkeeping = nesting::bookkeeping();
         loop {
             let now = self.core.context.clock.now();
-            match self.locked(|state| self.find_or_start(state, hash, key, call, now)) {
+            match self.locked(|state| self.find_or_start(state, hash, key, call, now, &bookkeeping))
+            {
                 Found::Claim(claim) => return claim,
                 Found::Entry => {
                     let view = <(B, K)>::view(key.as_ref().expect("the key was not taken"));
@@ -76,6 +79,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         key: &mut Option<Stored<B, K>>,
         call: &Call<'_>,
         now: u64,
+        bookkeeping: &Bookkeeping,
     ) -> Found<'_, V> {
         let Some(view) = key.as_ref().map(<(B, K)>::view) else {
             return Found::Claim(Claim::Alone);
@@ -100,7 +104,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
                 let storable = !state.holds.cover(hash, now);
                 state.flights.start(hash, key, storable, Crew::led_by(call, now))
             }
-            Some(flight) if nesting::is_inside_any(&flight.crew.loaders) => {
+            Some(flight) if bookkeeping.may_hold_up(&flight.crew.loaders) => {
                 return Found::Claim(Claim::Alone);
             }
             Some(flight)
@@ -124,6 +128,7 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
     }
 
     fn change_crew(&self, id: FlightId, change: &mut dyn FnMut(&mut Crew)) {
+        let _bookkeeping = nesting::bookkeeping();
         let (mut ended, mut waking) = (None, None);
         self.locked(|State { flights, .. }| {
             let Some(flight) = flights.get(id) else { return };
@@ -140,6 +145,7 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
     }
 
     fn land(&self, id: FlightId, value: &V, terms: Option<Terms>) -> bool {
+        let _bookkeeping = nesting::bookkeeping();
         let mut copy = terms.map(|terms| (value.clone(), terms));
         let (mut host, mut unused_key) = (None, None);
         self.locked(|State { flights, store, .. }| {
@@ -157,6 +163,7 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
     }
 
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<V> {
+        let _bookkeeping = nesting::bookkeeping();
         let now = self.core.context.clock.now();
         self.reader.read(|visit| {
             let (stale, host) = self.locked(|State { flights, store, .. }| {

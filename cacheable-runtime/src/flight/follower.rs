@@ -1,3 +1,4 @@
+use std::mem;
 use std::sync::Arc;
 
 use super::crew::Turn;
@@ -76,14 +77,14 @@ impl<'a, V: Clone> Follower<'a, V> {
     }
 
     fn next_turn(&mut self, call: &Call<'_>, now: u64) -> Option<Turn> {
-        let (is_new, mut turn) = (!self.is_waiting, None);
+        let (is_new, mut turn) = (!mem::take(&mut self.is_waiting), None);
         self.board.change_crew(self.flight, &mut |crew| {
             if is_new {
                 crew.add_waiter();
             }
             turn = Some(crew.next_turn(call, is_new, now));
+            self.is_waiting = matches!(turn, Some(Turn::WaitUntil(_)));
         });
-        self.is_waiting = matches!(turn, Some(Turn::WaitUntil(_)));
         turn
     }
 }

@@ -23,6 +23,7 @@ struct Frame {
 
 thread_local! {
     static NEXT_ID: Cell<u64> = const { Cell::new(0) };
+    static IN_BOOKKEEPING: Cell<bool> = const { Cell::new(false) };
     static FRAMES: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -67,8 +68,30 @@ impl Drop for Inside {
     }
 }
 
-pub(crate) fn is_inside_any(loaders: &[LoaderId]) -> bool {
-    with_frames(|frames| frames.iter().any(|frame| loaders.contains(&frame.loader)))
+pub(crate) struct Bookkeeping {
+    /// The call came from a `Clone` or `Drop` that other bookkeeping ran.
+    is_nested: bool,
+}
+
+/// Marks work that clones or drops values while the thread may own loads, outside their bodies.
+#[inline]
+pub(crate) fn bookkeeping() -> Bookkeeping {
+    Bookkeeping { is_nested: IN_BOOKKEEPING.with(|flag| flag.replace(true)) }
+}
+
+impl Drop for Bookkeeping {
+    #[inline]
+    fn drop(&mut self) {
+        IN_BOOKKEEPING.with(|flag| flag.set(self.is_nested));
+    }
+}
+
+impl Bookkeeping {
+    /// Whether one of `loaders` may be unable to go on until the call behind this work returns.
+    pub fn may_hold_up(&self, loaders: &[LoaderId]) -> bool {
+        self.is_nested
+            || with_frames(|frames| frames.iter().any(|frame| loaders.contains(&frame.loader)))
+    }
 }
 
 pub(super) fn holds_permit(limits: &Limits) -> bool {
