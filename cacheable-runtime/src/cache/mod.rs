@@ -86,14 +86,21 @@ impl Cache {
     /// Does what [`Handle::clear`](crate::Handle::clear) does, for every method in one step.
     /// In Redis that is the whole namespace.
     pub fn clear(&self) -> Receipt {
-        let writes: Vec<_> = self.methods().into_iter().map(AnyMethod::clearing).collect();
+        let clearings = || self.methods().into_iter().map(AnyMethod::clearing).collect();
+        let mut writes: Vec<_> = clearings();
         #[allow(unused_mut, reason = "without the `redis` feature")]
         let mut announcement = Announcement::default();
         #[cfg(feature = "redis")]
         if let Some(namespace) = &self.0.context.namespace {
             announcement.add_everything(namespace);
         }
-        write::as_one_step_with(announcement, &writes, write::Certainty::Finished)
+        let receipt = write::as_one_step_with(announcement, &writes, write::Certainty::Finished);
+        // A method that was first used meanwhile may have filled from one that was not yet cleared.
+        while self.0.methods.lock().len() > writes.len() {
+            writes = clearings();
+            write::in_this_process(&writes, write::Certainty::Finished);
+        }
+        receipt
     }
 
     /// A receipt for all the writes made so far. Wait for it before the process exits.

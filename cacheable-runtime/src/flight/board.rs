@@ -9,6 +9,7 @@ use crate::method::{Core, Method, State, Stored};
 use crate::monitor::Counter;
 use crate::store::{Standing, Terms};
 use crate::types::{Key, Value};
+use crate::write::Midstep;
 
 /// What a caller that missed is to do.
 pub(crate) enum Claim<'a, V> {
@@ -102,7 +103,8 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
             None => {
                 let key = key.take().expect("there is a key");
                 let storable = !state.holds.cover(hash, now);
-                state.flights.start(hash, key, storable, Crew::led_by(call, now))
+                let began_in = state.holds.is_in_step(hash).then(Midstep::now);
+                state.flights.start(hash, key, storable, began_in, Crew::led_by(call, now))
             }
             Some(flight) if bookkeeping.may_hold_up(&flight.crew.loaders) => {
                 return Found::Claim(Claim::Alone);

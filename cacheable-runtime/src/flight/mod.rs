@@ -22,6 +22,7 @@ use once_cell::sync::OnceCell;
 pub(crate) use ticket::Ticket;
 
 use crate::limits::Unavailable;
+use crate::write::Midstep;
 
 /// A caller's error, in a form that callers of another error type can hold.
 pub(crate) type SharedError = Arc<dyn Any + Send + Sync>;
@@ -76,6 +77,7 @@ struct Flight<K, V> {
     key: K,
     joinable: bool,
     storable: bool,
+    began_in: Option<Midstep>,
     crew: Crew,
     host: Option<Host<V>>,
 }
@@ -93,17 +95,24 @@ impl<K, V> Default for Flights<K, V> {
 
 impl<K, V> Flights<K, V> {
     #[inline]
-    fn start(&mut self, hash: u64, key: K, storable: bool, crew: Crew) -> FlightId {
+    fn start(
+        &mut self,
+        hash: u64,
+        key: K,
+        storable: bool,
+        began_in: Option<Midstep>,
+        crew: Crew,
+    ) -> FlightId {
         self.issued += 1;
         let id = FlightId { hash, serial: self.issued };
-        let flight = Flight { id, key, joinable: true, storable, crew, host: None };
+        let flight = Flight { id, key, joinable: true, storable, began_in, crew, host: None };
         self.table.insert_unique(hash, flight, |flight| flight.id.hash);
         id
     }
 
     #[inline]
     fn joinable(&mut self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<&mut Flight<K, V>> {
-        self.table.find_mut(hash, |flight| flight.joinable && matches(&flight.key))
+        self.table.find_mut(hash, |flight| flight.takes_newcomers() && matches(&flight.key))
     }
 
     fn get(&mut self, id: FlightId) -> Option<&mut Flight<K, V>> {
@@ -128,6 +137,10 @@ impl<K, V> Flights<K, V> {
 }
 
 impl<K, V> Flight<K, V> {
+    fn takes_newcomers(&self) -> bool {
+        self.joinable && !self.began_in.is_some_and(Midstep::has_passed)
+    }
+
     fn revoke(&mut self) {
         (self.joinable, self.storable) = (false, false);
     }

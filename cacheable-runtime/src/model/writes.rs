@@ -25,7 +25,15 @@ impl Table {
 
     #[cacheable]
     fn page(&self) -> Option<u64> {
-        self.row()
+        let row = self.row();
+        // Lingering gives other callers the chance to join this load.
+        (0..12).for_each(|_| shuttle::thread::sleep(std::time::Duration::ZERO));
+        row
+    }
+
+    #[cacheable]
+    fn site(&self) -> Option<u64> {
+        self.page()
     }
 
     #[cacheable(lock = false)]
@@ -42,6 +50,18 @@ impl Table {
 
     #[cache_evict(self.page(), self.row())]
     fn evict_page_and_row(&self) {}
+
+    /// The other targets stretch the step, so that whole calls fit between its parts.
+    #[cache_evict(
+        self.site(),
+        self.slow_row(),
+        self.slow_row(),
+        self.page(),
+        self.slow_row(),
+        self.slow_row(),
+        self.row()
+    )]
+    fn evict_all_three(&self) {}
 
     fn write<R>(&self, tell_cache: impl FnOnce(u64) -> R) {
         tell_cache(self.version.up());
@@ -125,5 +145,27 @@ fn clearing_a_cache_is_one_step_for_all_its_methods() {
         table.page();
         let read: fn(&Table) = |table| table.expect_current(Table::page);
         read(&race(table, &[read, |table| table.write(|_| table.cache.clear()), read]));
+    });
+}
+
+#[test]
+fn an_evicted_method_does_not_refill_from_a_load_that_began_halfway_through_the_step() {
+    check(|| {
+        let table = Table::new();
+        table.site();
+        let read: fn(&Table) = |table| (0..4).for_each(|_| table.expect_current(Table::site));
+        let read_page: fn(&Table) = |table| (0..12).for_each(|_| table.expect_current(Table::page));
+        let write: fn(&Table) = |table| table.write(|_| table.evict_all_three());
+        read(&race(table, &[write, read_page, read, read]));
+    });
+}
+
+#[test]
+fn clearing_a_cache_covers_a_method_that_is_first_used_meanwhile() {
+    check(|| {
+        let table = Table::new();
+        table.row();
+        let read: fn(&Table) = |table| table.expect_current(Table::page);
+        read(&race(table, &[read, |table| table.write(|_| table.cache.clear())]));
     });
 }

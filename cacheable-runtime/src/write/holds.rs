@@ -35,9 +35,14 @@ impl<K> Holds<K> {
     #[inline]
     pub fn cover(&self, hash: u64, now: Nanos) -> bool {
         now < self.all_in_doubt_until
-            || self.steps.iter().any(|step| step.is_none_or(|held| held == hash))
+            || self.is_in_step(hash)
             || (!self.in_doubt.is_empty()
                 && self.in_doubt.get(&hash).is_some_and(|&(_, until)| now < until))
+    }
+
+    #[inline]
+    pub fn is_in_step(&self, hash: u64) -> bool {
+        self.steps.iter().any(|step| step.is_none_or(|held| held == hash))
     }
 
     pub(super) fn begin_step(&mut self, target: Option<u64>) {

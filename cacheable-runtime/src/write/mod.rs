@@ -12,9 +12,9 @@ pub(crate) use holds::Holds;
 pub use preload::Preload;
 pub(crate) use preload::{PreloadId, Preloads};
 pub use receipt::Receipt;
-#[cfg(feature = "redis")]
-pub(crate) use step::in_this_process;
-pub(crate) use step::{Certainty, Target, Write, as_one_step, as_one_step_with};
+pub(crate) use step::{
+    Certainty, Midstep, Target, Write, as_one_step, as_one_step_with, in_this_process,
+};
 
 use crate::method::{Method, Options, State, View};
 use crate::tier::{Announcement, Written};

@@ -3,7 +3,9 @@
 //! If they came one after another, a method that was invalidated first could refill from one that
 //! has yet to be. So every key is first dropped and held, and no key is let go until all are.
 
+use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::Receipt;
 use crate::method::{Method, Stored};
@@ -49,19 +51,60 @@ pub(crate) fn as_one_step_with(
 }
 
 pub(crate) fn in_this_process(writes: &[Box<dyn Write>], certainty: Certainty) {
-    /// Ends a write even if a value's `Drop` panics part of the way through the step.
-    struct Begun<'a>(&'a dyn Write);
+    let begun = Vec::with_capacity(writes.len());
+    Step { rest: writes.iter(), begun, certainty }.begin_rest();
+}
 
-    impl Drop for Begun<'_> {
-        fn drop(&mut self) {
-            self.0.end();
+/// Dropping it completes it, so a value whose `Drop` panics part of the way through spares no target.
+struct Step<'a> {
+    rest: slice::Iter<'a, Box<dyn Write>>,
+    begun: Vec<Begun<'a>>,
+    certainty: Certainty,
+}
+
+impl Step<'_> {
+    fn begin_rest(&mut self) {
+        for write in &mut self.rest {
+            self.begun.push(Begun(&**write));
+            write.begin(self.certainty);
         }
     }
+}
 
-    let mut begun = Vec::with_capacity(writes.len());
-    for write in writes {
-        begun.push(Begun(&**write));
-        write.begin(certainty);
+impl Drop for Step<'_> {
+    fn drop(&mut self) {
+        self.begin_rest();
+        if self.begun.len() > 1 {
+            MIDSTEPS_PASSED.fetch_add(1, SeqCst);
+        }
+    }
+}
+
+struct Begun<'a>(&'a dyn Write);
+
+impl Drop for Begun<'_> {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
+static MIDSTEPS_PASSED: AtomicU64 = AtomicU64::new(0);
+
+/// A moment at which a step may have dropped only some of its keys.
+///
+/// A load that starts then can read one of the others, and pass the old value to a load that joins
+/// it. So all such loads close to newcomers at once, before the step lets go of its first key.
+/// Another step may close them sooner, which costs a load.
+#[derive(Clone, Copy)]
+pub(crate) struct Midstep(u64);
+
+impl Midstep {
+    pub fn now() -> Self {
+        Self(MIDSTEPS_PASSED.load(SeqCst))
+    }
+
+    pub fn has_passed(self) -> bool {
+        MIDSTEPS_PASSED.load(SeqCst) != self.0
     }
 }
 
