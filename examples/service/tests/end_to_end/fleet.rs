@@ -1,0 +1,121 @@
+//! Two instances over one PostgreSQL and one Redis.
+
+use std::thread;
+
+use crate::support::{Postgres, RedisServer, Shop, eventually};
+
+struct Fleet {
+    a: Shop,
+    b: Shop,
+    postgres: Postgres,
+    redis: RedisServer,
+}
+
+/// Nothing expires during a test, so only an invalidation can change an answer.
+const LONG_TTL: &str = "3600";
+
+fn fleet(ttl: &str) -> Fleet {
+    let (postgres, redis) = (Postgres::start(), RedisServer::start());
+    // On a busy machine, the default timeout could take a slow Redis for a dead one.
+    let urls = (postgres.url(), format!("{}?timeout_ms=5000", redis.url()));
+    let start = || {
+        let shop =
+            Shop::start(&[("DATABASE_URL", &urls.0), ("REDIS_URL", &urls.1), ("CACHE_TTL", ttl)]);
+        shop.wait_for_guards();
+        shop
+    };
+    Fleet { a: start(), b: start(), postgres, redis }
+}
+
+#[test]
+fn an_update_on_one_instance_is_seen_on_the_other() {
+    let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
+    assert_eq!((a.price(7), b.price("named/item-7")), (Ok(7), Ok(7)));
+    for cents in 100..120 {
+        let (writer, reader) = if cents % 2 == 0 { (a, b) } else { (b, a) };
+        assert_eq!(writer.update(7, "kettle", cents).status, 200);
+        assert_eq!(writer.price(7), Ok(cents));
+        eventually("the other instance has the new price", || reader.price(7) == Ok(cents));
+    }
+    assert_eq!((b.price("named/item-7"), b.price("named/kettle")), (Err(404), Ok(119)));
+    assert_eq!(postgres.run("SELECT count(*) FROM shop_prices WHERE product_id = 7"), "20");
+}
+
+#[test]
+fn an_insert_on_one_instance_passes_the_guards_of_the_other() {
+    let Fleet { a, b, .. } = &fleet(LONG_TTL);
+    assert_eq!((b.price(10_001), b.price("named/kettle")), (Err(404), Err(404)));
+    assert_eq!(b.metric("guard_rejections_total"), 2);
+    assert_eq!(a.insert("kettle", 2500).json()["id"], 10_001);
+    eventually("the other instance finds it", || b.price("named/kettle") == Ok(2500));
+    assert_eq!(b.metric("guards"), 2);
+}
+
+#[test]
+fn postgres_sees_one_query_for_each_row_and_none_for_absent_ids() {
+    let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
+    let before = postgres.product_queries();
+    thread::scope(|scope| {
+        for shop in [a, b].repeat(4) {
+            scope.spawn(|| {
+                for id in 1..=50 {
+                    assert_eq!((shop.price(id), shop.price(id + 1_000_000)), (Ok(id), Err(404)));
+                }
+            });
+        }
+    });
+    assert_eq!(postgres.product_queries() - before, 50);
+}
+
+#[test]
+fn both_answer_without_redis_and_catch_up_when_it_returns() {
+    let Fleet { a, b, redis, .. } = &mut fleet(LONG_TTL);
+    assert_eq!((a.price(1), b.price(1)), (Ok(1), Ok(1)));
+
+    redis.kill();
+    for shop in [&a, &b] {
+        assert_eq!((shop.price(1), shop.price(2)), (Ok(1), Ok(2)));
+        assert_eq!(shop.price(1_000_000), Err(404));
+    }
+    assert_eq!(a.update(1, "item-1", 100).status, 200);
+    assert_eq!(a.price(1), Ok(100));
+    assert_eq!(a.insert("kettle", 2500).status, 201);
+    eventually("the cut-off guards let the new row through", || {
+        b.price("named/kettle") == Ok(2500)
+    });
+
+    redis.restart();
+    eventually("the write reaches the other instance", || b.price(1) == Ok(100));
+    assert_eq!(b.update(1, "item-1", 200).status, 200);
+    eventually("writes flow again", || a.price(1) == Ok(200));
+}
+
+#[test]
+fn both_answer_from_stale_rows_without_postgres_and_recover_when_it_returns() {
+    let Fleet { a, b, postgres, .. } = &mut fleet("1");
+    assert_eq!((a.price(1), b.price(1)), (Ok(1), Ok(1)));
+
+    postgres.stop();
+    thread::scope(|scope| {
+        for shop in [&a, &b] {
+            scope.spawn(|| {
+                eventually("the expired row stands in", || {
+                    assert_eq!(shop.price(1), Ok(1));
+                    shop.metric("stale_hits_total") > 0
+                });
+                eventually("the breaker opens", || {
+                    assert_eq!(shop.price(2), Err(503), "an outage is not an absence");
+                    shop.metric("breaker_refusals_total") > 0
+                });
+                assert_eq!((shop.price(1), shop.price(1_000_000)), (Ok(1), Err(404)));
+                assert_eq!(shop.update(1, "item-1", 100).status, 503);
+            });
+        }
+    });
+
+    postgres.restart();
+    postgres.run("UPDATE shop_products SET cents = 100 WHERE id = 1");
+    for shop in [a, b] {
+        eventually("loads work again", || (shop.price(1), shop.price(2)) == (Ok(100), Ok(2)));
+    }
+}
