@@ -22,33 +22,46 @@ impl Wake for Woken {
 }
 
 impl<'a, T> Task<'a, T> {
+    /// A call that has not been polled yet.
+    pub fn new(future: impl Future<Output = T> + 'a) -> Self {
+        let woken = Arc::new(Woken(AtomicBool::new(true)));
+        Self { future: Some(Box::pin(future)), output: None, woken }
+    }
+
     /// Runs `future` until it has to wait.
     pub fn start(future: impl Future<Output = T> + 'a) -> Self {
-        let woken = Arc::new(Woken(AtomicBool::new(true)));
-        let mut task = Self { future: Some(Box::pin(future)), output: None, woken };
+        let mut task = Self::new(future);
         task.run();
         task
     }
 
+    /// Polls the call once if it is awake, and tells whether it was.
+    pub fn poll_if_woken(&mut self) -> bool {
+        let Some(future) = self.future.as_mut().filter(|_| self.woken.0.swap(false, SeqCst)) else {
+            return false;
+        };
+        let waker = Waker::from(self.woken.clone());
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            (self.future, self.output) = (None, Some(output));
+        }
+        true
+    }
+
     /// Runs the call for as long as it is awake, and tells whether it was polled at all.
     pub fn run(&mut self) -> bool {
-        let waker = Waker::from(self.woken.clone());
-        let mut polled = false;
-        while let Some(future) = &mut self.future
-            && self.woken.0.swap(false, SeqCst)
-        {
-            polled = true;
-            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-                (self.future, self.output) = (None, Some(output));
-            }
-        }
+        let polled = self.poll_if_woken();
+        while self.poll_if_woken() {}
         polled
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.future.is_none()
     }
 
     /// Runs the call as far as it goes, and tells whether it ended.
     pub fn is_done(&mut self) -> bool {
         self.run();
-        self.future.is_none()
+        self.has_ended()
     }
 
     /// The answer of a call that has nothing left to wait for.
