@@ -3,3 +3,11 @@
 #[cfg(all(doctest, feature = "redis"))]
 #[doc = include_str!("../docs/redis.md")]
 mod redis {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/writes.md")]
+mod writes {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/batches.md")]
+mod batches {}
