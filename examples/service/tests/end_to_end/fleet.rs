@@ -52,6 +52,37 @@ fn an_insert_on_one_instance_passes_the_guards_of_the_other() {
 }
 
 #[test]
+fn a_client_that_hangs_up_during_its_commit_leaves_no_old_row_cached() {
+    let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
+    postgres.run(
+        "CREATE TABLE gate AS SELECT false AS is_open;
+         CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             WHILE NOT (SELECT is_open FROM gate) LOOP PERFORM pg_sleep(0.01); END LOOP;
+             RETURN NULL;
+         END $$;
+         CREATE CONSTRAINT TRIGGER slow_commit AFTER UPDATE ON shop_products
+             INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION wait_at_gate()",
+    );
+    assert_eq!((a.price(7), b.price(7)), (Ok(7), Ok(7)));
+
+    let client = a.begin_update(7, "item-7", 100);
+    eventually("the commit is under way", || {
+        postgres.run("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1"
+    });
+    drop(client);
+    for shop in [a, b] {
+        eventually("the row is invalidated", || shop.metric("entries") == 0);
+        assert_eq!(shop.price(7), Ok(7));
+    }
+
+    postgres.run("UPDATE gate SET is_open = true");
+    eventually("the commit ends", || {
+        postgres.run("SELECT cents FROM shop_products WHERE id = 7") == "100"
+    });
+    assert_eq!((a.price(7), b.price(7)), (Ok(100), Ok(100)));
+}
+
+#[test]
 fn postgres_sees_one_query_for_each_row_and_none_for_absent_ids() {
     let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
     let before = postgres.product_queries();

@@ -1,6 +1,8 @@
 //! A running instance of the service, and a client for it.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
 use std::process::{Child, Command};
 
 use serde_json::{Value, json};
@@ -86,12 +88,22 @@ impl Shop {
     }
 
     pub fn insert(&self, name: &str, cents: i64) -> Reply {
-        self.send("POST", "/products", &json!({ "name": name, "cents": cents }).to_string())
+        self.send("POST", "/products", &draft(name, cents))
     }
 
     pub fn update(&self, id: i64, name: &str, cents: i64) -> Reply {
-        let draft = json!({ "name": name, "cents": cents }).to_string();
-        self.send("PUT", &format!("/products/{id}"), &draft)
+        self.send("PUT", &format!("/products/{id}"), &draft(name, cents))
+    }
+
+    /// Sends an update without waiting for the reply. Dropping the stream hangs up.
+    pub fn begin_update(&self, id: i64, name: &str, cents: i64) -> TcpStream {
+        let (host, draft) = (self.url.trim_start_matches("http://"), draft(name, cents));
+        let mut stream = TcpStream::connect(host).unwrap();
+        let length = draft.len();
+        let headers = format!("content-type: application/json\r\ncontent-length: {length}");
+        write!(stream, "PUT /products/{id} HTTP/1.1\r\nhost: {host}\r\n{headers}\r\n\r\n{draft}")
+            .unwrap();
+        stream
     }
 
     /// The product's price, or else the status of the reply.
@@ -112,6 +124,10 @@ impl Shop {
     pub fn wait_for_guards(&self) {
         eventually("both guards are in force", || self.metric("guards") == 2);
     }
+}
+
+fn draft(name: &str, cents: i64) -> String {
+    json!({ "name": name, "cents": cents }).to_string()
 }
 
 impl Drop for Shop {
