@@ -4,7 +4,8 @@ use crate::connecting::{assert_works, refusal};
 use crate::support::*;
 
 fn is_master(server: &RedisServer) -> bool {
-    server.run::<String>(&["INFO", "replication"]).contains("role:master")
+    // Sentinel closes a server's connections as it promotes it.
+    server.try_run::<String>(&["INFO", "replication"]).is_ok_and(|info| info.contains("role:master"))
 }
 
 /// Makes `fail_over` happen to two nodes, and checks that they go on through the new master.

@@ -181,7 +181,7 @@ impl Server {
         }
         let about_login = error.kind() == ErrorKind::AuthenticationFailed
             || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM"))
-            || ["NOAUTH", "WRONGPASS", "AuthenticationFailed", "The user executing the script"]
+            || ["NOAUTH", "WRONGPASS", "AuthenticationFailed", "ACL failure", "The user executing"]
                 .iter()
                 .any(|sign| cause.contains(sign));
         let cause = format!("{}: {cause}", self.settings.address());
