@@ -29,6 +29,13 @@ pub fn refusal(url: &str) -> RedisError {
     error
 }
 
+/// The rule in the manual, for the user `shop` with the password `hunter2`.
+pub fn documented_acl() -> String {
+    let manual = include_str!("../../docs/redis.md");
+    let rule = manual.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
+    rule.replace(">password", ">hunter2")
+}
+
 #[test]
 fn a_bad_url_gets_its_fix_and_is_never_repeated() {
     let cases = [
@@ -91,9 +98,7 @@ fn a_wrong_or_missing_password_is_not_taken_for_an_outage() {
 
 #[test]
 fn the_documented_acl_is_enough_and_less_is_reported() {
-    let manual = include_str!("../../docs/redis.md");
-    let rule = manual.lines().find_map(|line| line.strip_prefix("ACL SET")).unwrap();
-    let rule = rule.replace("USER", "user").replace(">password", ">hunter2");
+    let rule = format!("user {}", documented_acl());
     let url = |server: &RedisServer| {
         patient(&format!("redis://shop:hunter2@127.0.0.1:{}", server.port()))
     };

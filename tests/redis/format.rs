@@ -316,8 +316,7 @@ fn the_documented_entry_and_message_are_what_is_read_and_written() {
     assert_eq!((reader.user(7).unwrap().version, reader.0.loads()), (1, 0));
 
     users.0.save(7);
-    let messages: Vec<(String, Vec<String>)> =
-        fleet.server.run(&["XRANGE", "shop:#writes{cacheable}", "-", "+"]);
+    let messages: Vec<(String, Vec<String>)> = fleet.server.run(&["XRANGE", STREAM, "-", "+"]);
     let [(start, _), (_, fields)] = &messages[..] else {
         panic!("{messages:?}");
     };

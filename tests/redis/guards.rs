@@ -131,7 +131,7 @@ fn a_guard_that_may_lack_rows_is_not_adopted() {
         |fleet, node| {
             node.save(ABSENT);
             node.save(1);
-            fleet.server.run(&["XTRIM", "shop:#writes{cacheable}", "MAXLEN", "1"])
+            fleet.server.run(&["XTRIM", STREAM, "MAXLEN", "1"])
         },
         |fleet, _| fleet.server.run(&["SETRANGE", "shop:row#guard:0:null", "50", "garbage"]),
     ];
@@ -175,4 +175,17 @@ fn a_guard_passes_between_processes_under_its_own_bound_parts() {
     assert_eq!(other.ask("adopt"), "true [Some(3), None]");
     fleet.table.write(1);
     assert_eq!(other.ask("adopt as another shop"), "false [Some(3), Some(3)]");
+}
+
+#[test]
+fn a_write_to_an_oversized_key_is_not_hidden_and_clears_nothing() {
+    let fleet = Fleet::new();
+    let (node, long) = (fleet.node(), "x".repeat(100_000));
+    node.named("ada");
+    node.named_cache().load_guard(Guard::exact(HOUR)).finish().unwrap();
+    assert_eq!(node.named(&long), None);
+    fleet.node().named_cache().invalidate(&long).wait().unwrap();
+    node.catch_up();
+    assert_eq!(node.named(&long), Some(long.len()));
+    assert_eq!(node.named_cache().peek("ada"), Some(Some(3)));
 }

@@ -1,8 +1,10 @@
 //! A write wins over everything that was read before it, on every node.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use cacheable_runtime::cache_evict;
+use cacheable_runtime::{Cache, cache_evict, cacheable};
+use serde::{Deserialize, Serialize};
 
 use crate::support::proxy::Traffic;
 use crate::support::*;
@@ -35,7 +37,7 @@ fn a_node_that_only_writes_reaches_the_others() {
 fn only_writes_are_broadcast() {
     let fleet = Fleet::new();
     let node = fleet.node();
-    let messages = || fleet.server.run::<u32>(&["XLEN", "shop:#writes{cacheable}"]);
+    let messages = || fleet.server.run::<u32>(&["XLEN", STREAM]);
     let before = messages();
     node.get(1);
     fleet.wait_for_fill("shop:row:1");
@@ -225,4 +227,33 @@ fn a_write_outlives_its_receipt_and_its_cache() {
     writer.row_cache().invalidate(1);
     drop(writer);
     eventually("the message arrives", || reader.get(1) == Some(2));
+}
+
+#[test]
+fn a_value_that_panics_as_it_is_dropped_stops_no_other_invalidation() {
+    static ARMED: AtomicBool = AtomicBool::new(false);
+
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Bomb(u32);
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            assert!(!ARMED.swap(false, SeqCst));
+        }
+    }
+
+    #[cacheable(remote = "bomb", cache = cache, skip(cache))]
+    fn bomb(cache: &Cache) -> Option<Bomb> {
+        Some(Bomb(0))
+    }
+
+    let fleet = Fleet::new();
+    let node = fleet.node();
+    bomb(&node.cache);
+    node.get(1);
+    fleet.table.write(1);
+    ARMED.store(true, SeqCst);
+    fleet.cache().clear().wait().unwrap();
+    eventually("the other method is cleared", || node.row_cache().peek(1).is_none());
+    assert_eq!((node.get(1), ARMED.load(SeqCst)), (Some(2), false));
 }

@@ -1,11 +1,21 @@
 //! Redis fails in every way it can, and no call does.
 
-use cacheable_runtime::RedisError;
+use cacheable_runtime::{Limits, RedisError, Unavailable, cacheable};
 use futures::FutureExt;
 
 use crate::support::*;
 
-const STREAM: &str = "shop:#writes{cacheable}";
+struct Limited {
+    node: Node,
+    limits: Limits,
+}
+
+impl Limited {
+    #[cacheable(remote = "limited", cache = self.node.cache, limits = self.limits)]
+    fn row(&self, id: u32) -> Result<Option<u32>, Unavailable> {
+        Ok(self.node.load(|| self.node.table.read(id)).unwrap())
+    }
+}
 
 #[track_caller]
 pub fn wait_for_outage(node: &Node) {
@@ -220,4 +230,17 @@ fn too_many_writes_in_an_outage_become_one_clear() {
     assert_eq!(fleet.server.run::<u32>(&["XLEN", STREAM]), messages + 1);
     assert_eq!(reader.get(1), Some(2));
     assert_eq!((writer.get(1), writer.row_cache().stats().remote_hits), (Some(2), 1));
+}
+
+#[test]
+fn limits_never_refuse_a_redis_hit_and_still_cap_loads_in_an_outage() {
+    let mut fleet = Fleet::new();
+    let limits = Limits::builder().max_concurrent(1).max_queued(0).build();
+    let [a, b] = [(); 2].map(|()| Limited { node: fleet.node(), limits: limits.clone() });
+    assert_eq!(a.row(1), Ok(Some(1)));
+    let load = a.node.clone().stall(move |_| a.row(2));
+    assert_eq!((b.row(1), b.row(3)), (Ok(Some(1)), Err(Unavailable::Overloaded)));
+    fleet.server.kill();
+    assert_eq!((b.row(1), b.row(4)), (Ok(Some(1)), Err(Unavailable::Overloaded)));
+    assert_eq!((load.finish(), b.row(4)), (Ok(Some(1)), Ok(Some(1))));
 }

@@ -212,3 +212,19 @@ fn a_second_method_with_the_same_name_stays_out_of_redis() {
     assert_eq!(node.same_name_cache().stats().remote_unshared, 2);
     assert_reported(&node.cache, "`Node::same_name` is not using Redis");
 }
+
+#[test]
+fn instantiations_that_claim_one_name_on_different_nodes_share_nothing() {
+    #[cacheable(remote = "size", cache = cache, skip(cache))]
+    fn size<T: 'static, const TIMES: usize>(cache: &Cache) -> Option<usize> {
+        Some(size_of::<T>() * TIMES)
+    }
+
+    let fleet = Fleet::new();
+    assert_eq!(size::<u8, 1>(&fleet.cache()), Some(1));
+    assert_eq!(size::<u64, 1>(&fleet.cache()), Some(8));
+    assert_eq!(size::<u64, 2>(&fleet.cache()), Some(16));
+    let cache = fleet.cache();
+    assert_eq!(size::<u64, 2>(&cache), Some(16));
+    assert_eq!(cache.stats().iter().map(|(_, stats)| stats.remote_hits).sum::<u64>(), 1);
+}

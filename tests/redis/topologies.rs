@@ -1,11 +1,15 @@
 //! Sentinel and Cluster.
 
-use crate::connecting::{assert_works, refusal};
+use cacheable_runtime::RedisError;
+
+use crate::connecting::{assert_works, documented_acl, refusal};
 use crate::support::*;
 
 fn is_master(server: &RedisServer) -> bool {
     // Sentinel closes a server's connections as it promotes it.
-    server.try_run::<String>(&["INFO", "replication"]).is_ok_and(|info| info.contains("role:master"))
+    server
+        .try_run::<String>(&["INFO", "replication"])
+        .is_ok_and(|info| info.contains("role:master"))
 }
 
 /// Makes `fail_over` happen to two nodes, and checks that they go on through the new master.
@@ -80,7 +84,7 @@ fn reads_and_writes_go_on_while_their_slots_move() {
         assert_eq!((b.get(1), a.get(1)), (Some(version), Some(version)));
     };
     round();
-    for key in ["shop:row:1", "shop:row#generation", "shop:#writes{cacheable}"] {
+    for key in ["shop:row:1", "shop:row#generation", STREAM] {
         cluster.move_slot_of(key, round);
         round();
     }
@@ -101,4 +105,68 @@ fn a_cluster_with_a_dead_master_fails_no_call_and_recovers() {
     cluster.masters[1].restart();
     b.hear_from(&a);
     assert!(b.rows(&ids).unwrap().values().all(|&version| version == 2));
+}
+
+#[test]
+fn sentinel_and_its_master_have_logins_of_their_own() {
+    let master = RedisServer::with_config("requirepass first");
+    let sentinel = RedisServer::with_config(&format!(
+        "sentinel monitor main 127.0.0.1 {} 1\nsentinel auth-pass main first\nrequirepass second",
+        master.port()
+    ));
+    let url = |password, sentinels| {
+        let url = format!("redis+sentinel://:{password}@127.0.0.1:{}/main/2", sentinel.port());
+        format!("{}&sentinel_password={sentinels}", patient(&url))
+    };
+    assert_works(&url("first", "second"));
+    for url in [url("hunter2", "second"), url("first", "hunter2")] {
+        assert!(matches!(refusal(&url), RedisError::Denied(_)));
+    }
+}
+
+#[test]
+fn a_cluster_takes_the_documented_acl_and_reports_a_wrong_password() {
+    let cluster = RedisCluster::start();
+    let rule = format!("ACL SETUSER {} +cluster|slots +asking", documented_acl());
+    for master in &cluster.masters {
+        master.run::<()>(&Vec::from_iter(rule.split(' ')));
+    }
+    let url = |login| patient(&cluster.url().replace("://", login));
+    assert_works(&url("://shop:hunter2@"));
+    let error = refusal(&url("://shop:hunter2-not@"));
+    assert!(matches!(error, RedisError::Denied(_)), "{error:?}");
+}
+
+#[test]
+fn nodes_follow_a_cluster_failover_of_the_streams_master() {
+    let mut cluster = RedisCluster::start();
+    let owner = cluster.owner_of(STREAM);
+    let replica = cluster.add_replica(owner);
+    let table = Table::new();
+    let [a, b] = [(); 2].map(|()| Node::connected(&patient(&cluster.url()), table.clone()));
+    let ids = Vec::from_iter(1..=30);
+    b.rows(&ids).unwrap();
+    cluster.masters[owner].kill();
+    ids.iter().for_each(|&id| assert_eq!(a.save(id), 2));
+    replica.run::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+    b.hear_from(&a);
+    assert!(b.rows(&ids).unwrap().values().all(|&version| version == 2));
+}
+
+#[test]
+fn the_targets_of_one_write_stay_empty_until_it_is_announced() {
+    let cluster = RedisCluster::start();
+    let node = Node::connected(&patient(&cluster.url()), Table::new());
+    let streams = cluster.owner_of(STREAM);
+    let key = |id| format!("shop:row:{id}");
+    let id = (1..).find(|&id| cluster.owner_of(&key(id)) != streams).unwrap();
+    let owner = &cluster.masters[cluster.owner_of(&key(id))];
+    let kind = || owner.run::<String>(&["TYPE", &key(id)]);
+
+    cluster.masters[streams].freeze();
+    let write = node.spawn(move |node| node.save(id));
+    eventually("the key is held", || kind() == "zset");
+    cluster.masters[streams].thaw();
+    write.join().unwrap();
+    assert_eq!(kind(), "none");
 }

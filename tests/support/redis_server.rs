@@ -131,6 +131,10 @@ impl RedisServer {
         self.try_run(command).unwrap()
     }
 
+    fn has_copied_its_master(&self) -> bool {
+        self.run::<String>(&["INFO", "replication"]).contains("master_link_status:up")
+    }
+
     /// Ends the process without warning.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
@@ -178,13 +182,7 @@ pub struct RedisCluster {
 impl RedisCluster {
     /// Returns once every master knows every slot's owner.
     pub fn start() -> Self {
-        // Redis 6.2 has no setting for the Cluster bus, which is 10,000 above the port.
-        let start = |_| loop {
-            if let Some(server) = Self::start_master() {
-                break server;
-            }
-        };
-        let masters: Vec<_> = (0..3).map(start).collect();
+        let masters: Vec<_> = (0..3).map(|_| Self::start_node()).collect();
         for (index, master) in masters.iter().enumerate() {
             let slots = (0..16384).filter(|slot| slot * 3 / 16384 == index);
             let slots: Vec<_> = slots.map(|slot| slot.to_string()).collect();
@@ -204,14 +202,45 @@ impl RedisCluster {
         Self { masters }
     }
 
-    fn start_master() -> Option<RedisServer> {
-        let mut server = RedisServer {
-            port: free_port().checked_sub(10_000)?,
-            config: "cluster-enabled yes".into(),
-            directory: TempDir::new().unwrap(),
-            process: None,
-        };
-        server.launch().ok().map(|()| server)
+    fn start_node() -> RedisServer {
+        loop {
+            // Redis 6.2 has no setting for the Cluster bus, which is 10,000 above the port.
+            let mut server = RedisServer {
+                port: free_port().saturating_sub(10_000),
+                config: "cluster-enabled yes\nrepl-diskless-sync-delay 0".into(),
+                directory: TempDir::new().unwrap(),
+                process: None,
+            };
+            match server.launch() {
+                Ok(()) => return server,
+                Err(log) => assert!(log.contains("in use"), "{log}"),
+            }
+        }
+    }
+
+    /// The index of the master that has the slot of `key`.
+    pub fn owner_of(&self, key: &str) -> usize {
+        let owns = |master: &RedisServer| master.try_run::<()>(&["EXISTS", key]).is_ok();
+        self.masters.iter().position(owns).expect("an owner")
+    }
+
+    /// Starts a replica of a master, and returns once it has a copy and every master knows it.
+    pub fn add_replica(&self, master: usize) -> RedisServer {
+        let (master, replica) = (&self.masters[master], Self::start_node());
+        let id = |server: &RedisServer| server.run::<String>(&["CLUSTER", "MYID"]);
+        for master in &self.masters {
+            replica.run::<()>(&["CLUSTER", "MEET", "127.0.0.1", &master.port.to_string()]);
+        }
+        eventually("the replica joins", || {
+            replica.try_run::<()>(&["CLUSTER", "REPLICATE", &id(master)]).is_ok()
+        });
+        eventually("the replica is ready", || {
+            let knows = |master: &RedisServer| {
+                master.run::<String>(&["CLUSTER", "NODES"]).contains("slave")
+            };
+            replica.has_copied_its_master() && self.masters.iter().all(knows)
+        });
+        replica
     }
 
     /// Its URL, naming every master.
@@ -224,8 +253,7 @@ impl RedisCluster {
     pub fn move_slot_of(&self, key: &str, midway: impl FnOnce()) {
         let slot: u16 = self.masters[0].run(&["CLUSTER", "KEYSLOT", key]);
         let slot = slot.to_string();
-        let owns = |master: &RedisServer| master.try_run::<()>(&["EXISTS", key]).is_ok();
-        let owner = self.masters.iter().position(owns).expect("an owner");
+        let owner = self.owner_of(key);
         let [from, to, other] = [0, 1, 2].map(|step| &self.masters[(owner + step) % 3]);
         let id = |master: &RedisServer| master.run::<String>(&["CLUSTER", "MYID"]);
 
@@ -266,10 +294,7 @@ impl RedisSentinel {
     pub fn start() -> Self {
         let master = RedisServer::with_config("repl-diskless-sync-delay 0");
         let replica = RedisServer::with_config(&format!("replicaof 127.0.0.1 {}", master.port));
-        eventually("the replica has a copy", || {
-            let info: String = replica.run(&["INFO", "replication"]);
-            info.contains("master_link_status:up")
-        });
+        eventually("the replica has a copy", || replica.has_copied_its_master());
         let sentinel = RedisServer::with_config(&format!(
             "sentinel monitor main 127.0.0.1 {} 1\n\
              sentinel down-after-milliseconds main 2000\n\

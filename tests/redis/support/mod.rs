@@ -18,6 +18,8 @@ pub use table::Table;
 /// A row that is not in the table.
 pub const ABSENT: u32 = 404;
 
+pub const STREAM: &str = "shop:#writes{cacheable}";
+
 /// Gives a busy machine time, in tests that are not about the timeout.
 pub fn patient(url: &str) -> String {
     format!("{url}?timeout_ms=20000")

@@ -16,6 +16,9 @@ const HEAD_BYTES: usize = 19;
 /// The largest encoded value that Redis is given or trusted with.
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 1024 * 1024;
 
+/// No entry lives longer, which keeps every sum of times in range.
+pub(crate) const LONGEST_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Entry<'a> {
     /// The [`digest`] of the method's generation when the load began.

@@ -4,6 +4,8 @@ pub(super) mod entry;
 pub(super) mod key;
 pub(super) mod message;
 pub(super) mod names;
+#[cfg(test)]
+mod tests;
 pub(super) mod value;
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};

@@ -59,9 +59,8 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
         core: &Core,
     ) -> Result<(), Outage> {
         let (namespace, server) = (&self.namespace, self.namespace.server());
-        let full_name =
-            |(_, key): &(_, &str)| names::entry(&namespace.name, &self.name, key).into();
-        let names: Vec<Arc<str>> = asked.iter().map(full_name).collect();
+        let full_name = |(_, key): &(_, &str)| names::entry(&namespace.name, &self.name, key);
+        let names: Arc<[String]> = asked.iter().map(full_name).collect();
         let asked_at = Instant::now();
         let seen = server.read(self.generation_keys.clone(), names.clone()).await?;
         let generation = match seen.generation {
@@ -74,9 +73,9 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
         };
 
         let (mut claims, mut claimed) = (Vec::new(), Vec::new());
-        for ((&(index, text), key), stored) in asked.iter().zip(names).zip(&seen.entries) {
+        for ((&(index, text), key), stored) in asked.iter().zip(&*names).zip(&seen.entries) {
             let mut aside = None;
-            match self.look_at(&key, stored, generation, refresh) {
+            match self.look_at(key, stored, generation, refresh) {
                 Sight::Entry(mut found) => {
                     found.life_left = found.life_left.saturating_sub(nanos(asked_at.elapsed()));
                     answers[index] = Fetched::Found(found);
@@ -98,7 +97,7 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
                 continue;
             }
             let seen = entry::head(&stored.bytes).to_vec();
-            claims.push(Claim { key, seen, aside });
+            claims.push(Claim { key: key.clone(), seen, aside });
             claimed.push((index, text));
         }
         if claims.is_empty() {

@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::{RemoteMethod, SharedKey, SharedValue, WholeKey};
 use crate::RedisError;
 use crate::guard::{Adoption, Guard, Image};
-use crate::remote::format::entry::{Content, Entry, MAX_PAYLOAD_BYTES};
+use crate::remote::format::entry::{Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES};
 use crate::remote::format::message::{Change, EVERY_METHOD, Position, Scope};
 use crate::remote::format::{self, names, token};
-use crate::remote::namespace::{Failure, LONGEST_LIFE};
+use crate::remote::namespace::Failure;
 use crate::remote::server::commands;
 use crate::time::nanos;
 
@@ -106,10 +106,8 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
         loop {
             let number = bytes.len() / MAX_PAYLOAD_BYTES;
             let key = names::guard(&self.namespace.name, &self.name, bound, number);
-            let read = self
-                .namespace
-                .server()
-                .read(self.generation_keys.clone(), vec![key.as_str().into()]);
+            let read =
+                self.namespace.server().read(self.generation_keys.clone(), [key.clone()].into());
             let stored = read.await?.entries.remove(0);
             let piece = Entry::decode(&key, &stored.bytes).and_then(|entry| {
                 let content = entry.content.filter(|content| content.version == self.version)?;

@@ -23,6 +23,7 @@ use crate::method::{Core, Method, View};
 use crate::monitor::Counter;
 use crate::tier::{Fetch, Sharing, Tier, Written};
 use crate::time::{Nanos, nanos};
+use crate::types::key::is_oversized;
 use crate::types::{Key, Value};
 use crate::write::{Receipt, Target, Write};
 
@@ -124,6 +125,8 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> Tier<B, K, V> for RemoteMethod<
         announcement: &mut Announcement,
     ) {
         let scope = match written {
+            // No node caches such a key, but a guard may rule it out.
+            Written::Key(key) if is_oversized(key) => Scope::Guard,
             Written::Key(key) => {
                 let key = WholeKey::<B, K>::of(key);
                 let text = match format::key::has_other_spellings(&key) {

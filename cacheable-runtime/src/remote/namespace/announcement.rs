@@ -1,9 +1,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{LONGEST_LIFE, Namespace};
+use super::Namespace;
 use crate::remote::format::message::{Change, Target};
 use crate::write::Receipt;
+
+/// A hold in Redis outlives the process that asked for it, so it must end whatever `lock_timeout` is.
+const LONGEST_HOLD: Duration = Duration::from_secs(60 * 60);
 
 /// Writes that this process already respects, and that go to Redis when this is sent or dropped.
 ///
@@ -22,7 +25,7 @@ impl Announcement {
         });
         let change = &mut self.0[index].1;
         change.targets.push(target);
-        change.hold = change.hold.max(hold.min(LONGEST_LIFE));
+        change.hold = change.hold.max(hold.min(LONGEST_HOLD));
     }
 
     /// Clears the methods that this node has never called as well.

@@ -1,12 +1,11 @@
 //! Follows the streams of all namespaces on one connection, and applies other nodes' writes.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures_util::future::{Either, select, try_join_all};
+use futures_util::future::{Either, FutureExt, select, try_join_all};
 use parking_lot::Mutex;
 use redis::{RedisResult, Value};
 use tokio::sync::Notify;
@@ -64,40 +63,51 @@ impl Feed {
 
     /// Runs until the connection fails.
     pub async fn follow(&self, server: &Server, master: &Host) -> redis::RedisError {
-        // A read that is waiting cannot take on another stream, so a new one needs a new connection.
         loop {
-            let reading = pin!(self.read_forever(server, master));
-            if let Either::Right((Err(error), _)) =
-                select(pin!(self.joined.notified()), reading).await
-            {
+            if let Err(error) = self.follow_until_joined(server, master).await {
                 return error;
             }
         }
     }
 
-    async fn read_forever(&self, server: &Server, master: &Host) -> RedisResult<Infallible> {
+    /// A read that is waiting cannot take on another stream, so a new one needs a new connection.
+    async fn follow_until_joined(&self, server: &Server, master: &Host) -> RedisResult<()> {
         let mut connection = server.settings.connect(master).await?;
         loop {
+            self.joined.notified().now_or_never();
             let namespaces = self.namespaces();
+            if namespaces.is_empty() {
+                self.members.lock().outage = None;
+                self.joined.notified().await;
+                continue;
+            }
             let checks = namespaces.iter().map(|namespace| namespace.check_stream());
-            let Ok(heads) = try_join_all(checks).await else {
+            let Ok(ends) = try_join_all(checks).await else {
                 // The failed command has ended the session.
                 return std::future::pending().await;
             };
-            let due = Instant::now() + CHECK_EVERY;
+            // The first read cannot be interrupted, so a run of new Caches starves no old one.
+            let (due, mut wait) = (Instant::now() + CHECK_EVERY, false);
             loop {
-                // Not before one read has worked: an ACL may forbid just that.
-                let settled = namespaces.iter().all(|namespace| namespace.is_live());
-                let unbroken = read(&mut connection, server, &namespaces, settled).await?;
+                let reading = pin!(read(&mut connection, server, &namespaces, wait));
+                let unbroken = if wait {
+                    match select(reading, pin!(self.joined.notified())).await {
+                        Either::Left((unbroken, _)) => unbroken?,
+                        Either::Right(_) => return Ok(()),
+                    }
+                } else {
+                    reading.await?
+                };
                 self.members.lock().outage = None;
-                for (namespace, head) in namespaces.iter().zip(&heads) {
-                    if namespace.position() >= Some(*head) {
+                for (namespace, end) in namespaces.iter().zip(&ends) {
+                    if namespace.position() >= Some(*end) {
                         namespace.set_status(Status::Live);
                     }
                 }
                 if !unbroken || Instant::now() >= due {
                     break;
                 }
+                wait = namespaces.iter().all(|namespace| namespace.is_live());
             }
         }
     }
@@ -116,10 +126,6 @@ async fn read(
         let position = namespace.position().unwrap_or_default();
         let earliest = streams.entry(&*namespace.stream).or_insert(position);
         *earliest = position.min(*earliest);
-    }
-    if streams.is_empty() {
-        tokio::time::sleep(WAIT).await;
-        return Ok(true);
     }
     let mut command = redis::cmd("XREAD");
     command.arg("COUNT").arg(MESSAGES_PER_READ);

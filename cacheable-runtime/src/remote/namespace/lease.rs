@@ -21,7 +21,7 @@ const RENEW_EVERY: Duration = Duration::from_millis(750);
 
 /// A request for a lease.
 pub(crate) struct Claim {
-    pub key: Arc<str>,
+    pub key: String,
     /// The head of what the key was seen to hold.
     pub seen: Vec<u8>,
     /// For a refresh, the key to keep the lease in, so that the old value can stay.
@@ -30,7 +30,7 @@ pub(crate) struct Claim {
 
 /// Dropping it lets another node load at once.
 pub(crate) struct Lease {
-    key: Arc<str>,
+    key: String,
     generation: u64,
     token: u64,
     fill: oneshot::Sender<Fill>,

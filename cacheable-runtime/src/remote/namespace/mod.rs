@@ -27,9 +27,6 @@ use super::server::{Outage, Server};
 use crate::RedisError;
 use crate::write::{self, Certainty, Receipt, Write};
 
-/// No key lives longer, which keeps every sum of times in range.
-pub(super) const LONGEST_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
-
 pub(crate) struct Namespace {
     redis: Redis,
     pub(super) name: String,

@@ -30,7 +30,7 @@ impl Namespace {
             }
         }
         if !changes.is_empty() {
-            self.apply_elsewhere(changes).await;
+            unbroken &= self.apply_elsewhere(changes).await;
         }
         self.update(|state| {
             state.position = Some(position);
@@ -125,19 +125,18 @@ impl Namespace {
 
     async fn start_afresh(self: &Arc<Self>, head: Position) {
         let everything = Change { targets: vec![Target::everything()], hold: Duration::ZERO };
-        self.apply_elsewhere(vec![everything]).await;
+        let dropped = self.apply_elsewhere(vec![everything]).await;
         self.update(|state| {
             state.position = Some(head);
-            state.missed_messages = false;
+            state.missed_messages = !dropped;
         });
     }
 
     /// Dropping and decoding run users' code, which must not hold up Redis's replies.
-    async fn apply_elsewhere(self: &Arc<Self>, changes: Vec<Change>) {
+    /// Returns `false` if it panicked.
+    async fn apply_elsewhere(self: &Arc<Self>, changes: Vec<Change>) -> bool {
         let this = self.clone();
         let apply = move || changes.iter().for_each(|change| this.apply(change));
-        if tokio::task::spawn_blocking(apply).await.is_err() {
-            self.update(|state| state.missed_messages = true);
-        }
+        tokio::task::spawn_blocking(apply).await.is_ok()
     }
 }

@@ -13,6 +13,9 @@ use crate::remote::format::message::Position;
 /// About how many writes a node can miss and still catch up.
 const STREAM_LENGTH: usize = 100_000;
 
+/// A long message shortens the stream to what would fit in this if all were as long.
+const STREAM_BYTES: usize = 64 << 20;
+
 fn script(source: &str, key: &str) -> Cmd {
     let mut command = cmd("EVAL");
     command.arg(source).arg(1).arg(key);
@@ -84,7 +87,9 @@ pub(crate) fn void(key: &str, token: u64, hold: Duration) -> Cmd {
 /// Replies with the stream's last position and the server's time in milliseconds.
 pub(crate) fn append(stream: &str, node: &str, messages: &[String]) -> Cmd {
     let mut command = script(include_str!("scripts/append.lua"), stream);
-    command.arg(STREAM_LENGTH).arg(node).arg(messages);
+    let longest = messages.iter().map(String::len).max().unwrap_or(0);
+    let length = (STREAM_BYTES / longest.max(1)).clamp(1, STREAM_LENGTH);
+    command.arg(length).arg(node).arg(messages);
     command
 }
 

@@ -175,15 +175,15 @@ impl Server {
 
     fn explain(&self, error: &redis::RedisError) -> RedisError {
         let mut cause = error.to_string();
-        // A server that does not know a command repeats its arguments.
-        for password in self.settings.passwords() {
-            cause = cause.replace(password, "***");
-        }
         let about_login = error.kind() == ErrorKind::AuthenticationFailed
             || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM"))
             || ["NOAUTH", "WRONGPASS", "AuthenticationFailed", "ACL failure", "The user executing"]
                 .iter()
                 .any(|sign| cause.contains(sign));
+        // A server that does not know a command repeats its arguments.
+        for password in self.settings.passwords() {
+            cause = cause.replace(password, "***");
+        }
         let cause = format!("{}: {cause}", self.settings.address());
         if about_login { RedisError::Denied(cause) } else { RedisError::Unavailable(cause) }
     }

@@ -19,7 +19,7 @@ pub(crate) type GenerationKeys = Arc<[String; 2]>;
 
 pub(super) struct Request {
     generation_keys: GenerationKeys,
-    keys: Vec<Arc<str>>,
+    keys: Arc<[String]>,
     reply: oneshot::Sender<Seen>,
 }
 
@@ -41,7 +41,7 @@ impl Server {
     pub async fn read(
         &self,
         generation_keys: GenerationKeys,
-        keys: Vec<Arc<str>>,
+        keys: Arc<[String]>,
     ) -> Result<Seen, Outage> {
         let (reply, seen) = oneshot::channel();
         let _ = self.reads.send(Request { generation_keys, keys, reply });
@@ -62,7 +62,7 @@ impl Server {
                 methods.push(request.generation_keys.clone());
             }
         }
-        let keys: Vec<&str> = batch.iter().flat_map(|r| &r.keys).map(|k| &**k).collect();
+        let keys: Vec<&str> = batch.iter().flat_map(|r| &*r.keys).map(|k| &**k).collect();
         let parts: Vec<&str> = methods.iter().flat_map(|m| &**m).map(|k| &**k).collect();
         let read = match self.settings.topology {
             Topology::Cluster => self.read_each(&parts, &keys).await,

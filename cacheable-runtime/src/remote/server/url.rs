@@ -93,7 +93,7 @@ impl Settings {
             Topology::Sentinel { login, .. } => login.password.as_ref(),
             Topology::Single | Topology::Cluster => None,
         };
-        self.login.password.iter().chain(sentinel)
+        self.login.password.iter().chain(sentinel).filter(|password| !password.is_empty())
     }
 
     /// Connecting takes several round trips, and no call waits for it.

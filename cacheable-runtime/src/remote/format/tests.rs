@@ -1,0 +1,65 @@
+//! The decoders, on input that a checksum would stop before it reached them through a server.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use redis::Value;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::entry::{self, Content, Entry};
+use super::message::{self, Change, Scope, Target};
+use super::{key, names, value};
+
+type Row = (u32, Option<String>, Vec<i64>, HashMap<String, bool>);
+type Key = (String, Option<i64>, Vec<bool>);
+
+fn message_with(text: Vec<u8>) -> Value {
+    let bulk = |text: &str| Value::BulkString(text.into());
+    let mut fields = Vec::from(["after", "0-0", "from", "a", "c1"].map(bulk));
+    fields.push(Value::BulkString(text));
+    Value::Array(vec![Value::Array(vec![bulk("1-0"), Value::Array(fields)])])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_bytes_under_a_good_checksum_decode_without_a_panic(start in "(c1[LVN]?)?", rest: Vec<u8>) {
+        let mut bytes = [start.as_bytes(), &rest].concat();
+        prop_assert_eq!(Entry::decode("key", &bytes), None);
+        bytes.extend(xxh3_64_with_seed(&bytes, entry::digest(b"key")).to_be_bytes());
+        let entry = Entry::decode("key", &bytes);
+        if let Some(Content { payload: Some(payload), .. }) = entry.as_ref().and_then(|e| e.content.as_ref()) {
+            value::decode::<Row>(payload);
+            prop_assert_eq!(entry.unwrap().encode("key"), bytes.clone());
+        }
+    }
+
+    #[test]
+    fn a_message_of_any_bytes_still_has_its_position(text: Vec<u8>, words in "[ :#a0-9=]{0,12}|#hold=[0-9]{0,25}") {
+        for text in [text, words.into_bytes()] {
+            prop_assert_eq!(message::decode(&message_with(text)).len(), 1);
+        }
+    }
+
+    #[test]
+    fn any_name_and_key_come_through_a_message(name: String, key: Key, millis in 0..9_u64) {
+        let text = key::encode(&key).unwrap();
+        prop_assert_eq!(text.find(['{', '}']), None);
+        prop_assert!(!key::has_other_spellings(&key));
+        prop_assert_eq!(key::decode(&text), Some(key));
+
+        let target = |scope| Target { method: names::escape(&name), scope };
+        let targets = [Scope::Key(text), Scope::All, Scope::Guard].map(target).into();
+        let change = Change { targets, hold: Duration::from_millis(millis) };
+        let sent = message_with(message::encode(&change.targets, change.hold).into_bytes());
+        prop_assert_eq!(message::decode(&sent).remove(0).body.unwrap().change, change);
+    }
+}
