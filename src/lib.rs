@@ -11,3 +11,11 @@ mod writes {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/batches.md")]
 mod batches {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guards.md")]
+mod guards {}
+
+#[cfg(all(doctest, feature = "metrics"))]
+#[doc = include_str!("../docs/monitoring.md")]
+mod monitoring {}

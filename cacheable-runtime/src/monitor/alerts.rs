@@ -9,7 +9,8 @@ use crate::time::{Nanos, SECOND, nanos};
 /// A callback for when a method comes under attack. Give it to [`CacheBuilder::alerts`](crate::CacheBuilder::alerts).
 ///
 /// It is called once per episode, on the thread of a call that noticed, so it should be quick. An
-/// episode ends with a window in which things are normal again.
+/// episode ends with a window in which things are normal again, or after 30 windows, when the new
+/// level counts as usual.
 #[derive(Clone)]
 pub struct Alerts {
     pub(super) callback: Arc<dyn Fn(&Alert) + Send + Sync>,
@@ -112,7 +113,7 @@ pub struct Alert {
     pub kind: AlertKind,
     /// The number of calls.
     pub calls: u64,
-    /// The share of them that were answered with a cached value.
+    /// The share of them that were answered with a cached value. Null markers do not count.
     pub hit_ratio: f64,
     /// The share of them that were answered with null, by any layer.
     pub absent_ratio: f64,

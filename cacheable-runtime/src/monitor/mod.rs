@@ -3,6 +3,7 @@
 mod alerts;
 #[cfg(feature = "metrics")]
 mod export;
+mod judge;
 mod load_record;
 mod stats;
 mod table;

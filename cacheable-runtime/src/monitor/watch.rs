@@ -1,15 +1,17 @@
-//! Notices the episodes that alerts are about.
+//! Samples a method's calls, window by window, for the alerts.
 //!
 //! There is no thread, and a hit does nothing: misses and absent lookups pay for the watching. As a
 //! window fills, ever fewer of them are sampled, so a flood costs next to nothing per call.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use super::judge::{Judge, Traffic};
 use super::top::Top;
-use super::{Alert, AlertKind, Alerts, Stats};
+use super::{Alert, AlertKind, Alerts};
 use crate::method::Core;
 use crate::time::Nanos;
 
@@ -19,8 +21,6 @@ const SAMPLES_PER_STEP: u64 = 1024;
 const LONGEST_STRIDE: u64 = 256;
 /// An open window is judged once in this many samples.
 const SAMPLES_PER_CHECK: u64 = 16;
-/// The weight of the latest window in what counts as usual.
-const SMOOTHING: f64 = 0.3;
 
 /// Says on demand who or what was asked for.
 pub(crate) type Describe<'a> = &'a dyn Fn() -> Option<String>;
@@ -35,23 +35,19 @@ pub(crate) struct Watch {
 #[derive(Default)]
 struct State {
     window: Window,
-    usual: Option<Shares>,
-    in_episode: bool,
+    judge: Judge,
 }
 
 #[derive(Default)]
 struct Window {
-    ends_at: Nanos,
-    before: Stats,
+    /// None until the method's first sample.
+    started_at: Option<Nanos>,
+    /// The method's totals when the window began, and when it was last judged.
+    at_start: Traffic,
+    at_last_check: Traffic,
     samples: u64,
     keys: Top,
     callers: Top,
-}
-
-#[derive(Clone, Copy)]
-struct Shares {
-    hits: f64,
-    absent: f64,
 }
 
 impl Watch {
@@ -77,73 +73,67 @@ impl Watch {
         let Some(mut state) = self.state.try_lock() else { return };
         let now = core.context.clock.now();
         let mut alert = None;
-        if now >= state.window.ends_at {
-            let before = core.counted();
-            alert = self.judge(&mut state, core, &before, true);
-            state.window = Window {
-                ends_at: now.saturating_add(self.alerts.window),
-                before,
-                ..Window::default()
-            };
-            self.stride.store(1, Relaxed);
+        // The hits that came before the first sample count as one window.
+        let age = state.window.started_at.map_or(self.alerts.window, |at| now.saturating_sub(at));
+        if age >= self.alerts.window {
+            alert = self.next_window(&mut state, core, now, age);
         }
-        let window = &mut state.window;
+        let State { window, judge } = &mut *state;
         key.into_iter().for_each(|key| window.keys.add(key, weight));
         caller.into_iter().for_each(|caller| window.callers.add(caller, weight));
         window.samples += 1;
         if window.samples % SAMPLES_PER_STEP == 0 {
             self.stride.store((2 * weight).min(LONGEST_STRIDE), Relaxed);
         }
-        if window.samples % SAMPLES_PER_CHECK == 0 && !state.in_episode {
-            alert = self.judge(&mut state, core, &core.counted(), false);
+        if window.samples % SAMPLES_PER_CHECK == 0 {
+            window.at_last_check = Traffic::of(&core.counted());
+            let traffic = window.at_last_check.since(window.at_start);
+            let kind = judge.open_window(traffic, &self.alerts);
+            alert = kind.map(|kind| window.alert(core, kind, traffic));
         }
         drop(state);
         if let Some(alert) = alert {
-            (self.alerts.callback)(&alert);
+            // The panic hook has reported a panic, and the call that happened to notice is blameless.
+            drop(catch_unwind(AssertUnwindSafe(|| (self.alerts.callback)(&alert))));
         }
     }
 
-    fn judge(
-        &self,
-        state: &mut State,
-        core: &Core,
-        totals: &Stats,
-        window_is_over: bool,
-    ) -> Option<Alert> {
-        let before = &state.window.before;
-        let calls = totals.calls() - before.calls();
-        if calls < self.alerts.min_calls {
-            state.in_episode &= !window_is_over;
-            return None;
-        }
-        let shares = Shares {
-            hits: (totals.hits - before.hits) as f64 / calls as f64,
-            absent: ((totals.absent() - before.absent()) as f64 / calls as f64).min(1.0),
-        };
-        // With no history, a cold cache's misses are normal and absent rows are not.
-        let usual = state.usual.unwrap_or(Shares { hits: 0.0, absent: 0.0 });
-        let kind = if shares.absent - usual.absent >= self.alerts.absent_rise {
-            AlertKind::AbsentSurge
-        } else if usual.hits - shares.hits >= self.alerts.hit_ratio_drop {
-            AlertKind::HitRatioDrop
+    fn next_window(&self, state: &mut State, core: &Core, now: Nanos, age: Nanos) -> Option<Alert> {
+        let State { window, judge } = state;
+        let totals = Traffic::of(&core.counted());
+        let windows = age as f64 / self.alerts.window as f64;
+        let mut alert = None;
+        if windows < 2.0 {
+            let traffic = totals.since(window.at_start);
+            let kind = judge.closed_window(traffic, windows, &self.alerts);
+            alert = kind.map(|kind| window.alert(core, kind, traffic));
         } else {
-            if window_is_over {
-                state.in_episode = false;
-                state.usual = Some(state.usual.map_or(shares, |usual| Shares {
-                    hits: usual.hits + SMOOTHING * (shares.hits - usual.hits),
-                    absent: usual.absent + SMOOTHING * (shares.absent - usual.absent),
-                }));
-            }
-            return None;
+            // A whole window has passed with nothing but hits, so whatever came before it is over.
+            judge.closed_window(window.at_last_check.since(window.at_start), 1.0, &self.alerts);
+            judge.closed_window(totals.since(window.at_last_check), windows - 1.0, &self.alerts);
+            judge.end_episode();
+        }
+        *window = Window {
+            started_at: Some(now),
+            at_start: totals,
+            at_last_check: totals,
+            ..Window::default()
         };
-        (!std::mem::replace(&mut state.in_episode, true)).then(|| Alert {
+        self.stride.store(1, Relaxed);
+        alert
+    }
+}
+
+impl Window {
+    fn alert(&self, core: &Core, kind: AlertKind, traffic: Traffic) -> Alert {
+        Alert {
             method: core.name.clone(),
             kind,
-            calls,
-            hit_ratio: shares.hits,
-            absent_ratio: shares.absent,
-            top_keys: state.window.keys.report(),
-            top_callers: state.window.callers.report(),
-        })
+            calls: traffic.calls,
+            hit_ratio: traffic.hit_ratio(),
+            absent_ratio: traffic.absent_ratio(),
+            top_keys: self.keys.report(),
+            top_callers: self.callers.report(),
+        }
     }
 }
