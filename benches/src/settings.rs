@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
-use crate::groups::{Case, Traces};
+use crate::groups::{Case, Nesting, Traces};
 
 /// Measures #[cacheable] beside other caches and prints one Markdown table.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Settings {
+    #[command(subcommand)]
+    pub task: Option<Task>,
     /// Run only the cases whose name contains one of these
     filters: Vec<String>,
     /// Print the names of the cases instead of running them
@@ -24,6 +27,20 @@ pub struct Settings {
     /// Draw the hit rows as an SVG bar chart
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Instead of the cases: a long mixed load, watching memory, threads and connections
+    Soak {
+        #[arg(default_value_t = 600, value_parser = clap::value_parser!(u64).range(20..=86_400))]
+        seconds: u64,
+    },
+    // The parts of cases that run in a process of their own.
+    #[command(hide = true)]
+    Nest { nesting: Nesting, library: String },
+    #[command(hide = true)]
+    Stampede { url: String },
 }
 
 impl Settings {

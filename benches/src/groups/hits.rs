@@ -20,7 +20,8 @@ pub const ROWS: u64 = 10_000;
 type Aims<'a> = &'a [(usize, Target)];
 
 const USUAL: Aims = &[(1, Target::Ahead(2.5)), (2, Target::Ahead(4.0))];
-const UNTUNED: Aims = &[(1, Target::Ahead(1.0)), (2, Target::Ahead(1.0))];
+/// Where no more is promised, the target is to be no slower than any peer.
+pub const UNTUNED: Aims = &[(1, Target::Ahead(1.0)), (2, Target::Ahead(1.0))];
 const NO_TARGET: Aims = &[(1, Target::None), (2, Target::None)];
 
 pub fn hot_key(settings: &Settings) -> Vec<Row> {

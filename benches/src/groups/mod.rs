@@ -1,14 +1,22 @@
 //! Every case, in the order of the table. A case gives one or more rows.
 
+mod builds;
 mod guards;
 mod hit_ratio;
 mod hits;
 mod memory;
 mod misses;
+mod options;
+mod redis;
+mod resilience;
+mod scale;
 mod shapes;
+mod stress;
 mod writes;
 
 pub use hit_ratio::Traces;
+pub use redis::join_stampede;
+pub use stress::{Nesting, nest};
 
 use crate::report::Row;
 use crate::settings::Settings;
@@ -28,6 +36,12 @@ pub const CASES: &[Case] = &[
     ("ratio/traces", hit_ratio::traces),
     ("ratio/loop", hit_ratio::looping),
     ("ratio/zipf", hit_ratio::zipf),
+    ("stress/stampede", stress::stampede),
+    ("stress/failure", stress::failing_origin),
+    ("stress/invalidation", stress::invalidation_during_load),
+    ("stress/flood", stress::flood),
+    ("stress/nesting", stress::nesting),
+    ("stress/cold-keys", stress::cold_keys),
     ("shape/trait", shapes::traits),
     ("shape/generic", shapes::generics),
     ("shape/handle", shapes::handles),
@@ -37,8 +51,26 @@ pub const CASES: &[Case] = &[
     ("guard/flood", guards::flood),
     ("guard/rejection", guards::rejection),
     ("guard/100m", guards::hundred_million),
+    ("option/resilience", options::resilience),
+    ("option/others", options::others),
+    ("option/telemetry", options::telemetry),
+    ("origin/refresh", resilience::refresh),
+    ("origin/outage", resilience::outage),
+    ("origin/cold-start", resilience::cold_start),
     ("value/strings", hits::string_rows),
     ("value/10kib", hits::large_values),
     ("key/tuple", hits::tuple_keys),
     ("key/long", hits::long_keys),
+    ("scale/tiny", scale::capacity_ten),
+    ("scale/huge", scale::capacity_ten_million),
+    ("scale/threads", scale::many_threads),
+    ("scale/methods", scale::many_methods),
+    ("scale/new-cache", scale::cache_per_test),
+    ("redis/local", redis::local_hit),
+    ("redis/remote", redis::remote_hit),
+    ("redis/trips", redis::round_trips),
+    ("redis/zipf", redis::zipf),
+    ("redis/stampede", redis::stampede),
+    ("redis/invalidation", redis::invalidation),
+    ("build/debug", builds::debug),
 ];

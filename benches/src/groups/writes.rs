@@ -3,10 +3,10 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::hits::ROWS;
-use crate::harness::{on_threads, quantile, race, with_commas};
+use crate::harness::{on_threads, quantile, race, time, with_commas};
 use crate::report::{Row, Target, Unit};
 use crate::repos::tables::{ById, Table};
 use crate::repos::{Field, Repo, bounded_set_ups};
@@ -26,7 +26,7 @@ pub fn clear_under_readers(settings: &Settings) -> Vec<Row> {
         let refill_and_clear = |_| {
             repo.read_range(0..rows);
             repo.settle();
-            slowest_read_during_clear(repo).as_nanos() as f64
+            slowest_read_during_clear(repo)
         };
         quantile(&mut [(); 3].map(refill_and_clear), 0.5)
     };
@@ -36,7 +36,7 @@ pub fn clear_under_readers(settings: &Settings) -> Vec<Row> {
 }
 
 /// The reader goes on for a while after the clear, to meet any work that was put off.
-fn slowest_read_during_clear(repo: &dyn Repo<ById>) -> Duration {
+fn slowest_read_during_clear(repo: &dyn Repo<ById>) -> f64 {
     const MARGIN: Duration = Duration::from_millis(20);
     let is_over = AtomicBool::new(false);
     let slowest = on_threads(2, |thread| {
@@ -45,15 +45,10 @@ fn slowest_read_during_clear(repo: &dyn Repo<ById>) -> Duration {
             repo.clear();
             thread::sleep(MARGIN);
             is_over.store(true, Relaxed);
-            return Duration::ZERO;
+            return 0.0;
         }
-        let time_read = |id| {
-            let start = Instant::now();
-            repo.read(&[id]);
-            start.elapsed()
-        };
         let ids = (0..1_000).cycle().take_while(|_| !is_over.load(Relaxed));
-        ids.map(time_read).max().unwrap_or(Duration::MAX)
+        ids.map(|id| time(|| repo.read(&[id]))).reduce(f64::max).unwrap_or(f64::INFINITY)
     });
     slowest[1]
 }

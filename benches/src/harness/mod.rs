@@ -1,12 +1,37 @@
 //! What all the cases share: key streams, timing and summaries.
 
+mod child;
 pub mod keys;
+pub mod origin;
 mod race;
+#[path = "../../../tests/support/redis_server.rs"]
+pub mod redis_server;
+pub mod slow_link;
 
+use std::ops::Range;
 use std::sync::Barrier;
 use std::thread;
+use std::time::{Duration, Instant};
 
+pub use child::Child;
 pub use race::{Runner, race};
+
+pub fn nanos(duration: Duration) -> f64 {
+    duration.as_nanos() as f64
+}
+
+/// How long `work` took, in nanoseconds.
+pub fn time(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    nanos(start.elapsed())
+}
+
+/// The nanoseconds from the earliest start to the latest end.
+pub fn overall(spans: impl IntoIterator<Item = Range<Instant>>) -> f64 {
+    let whole = spans.into_iter().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+    whole.map_or(0.0, |whole| nanos(whole.end - whole.start))
+}
 
 /// The value that this share of the samples does not exceed.
 pub fn quantile(samples: &mut [f64], share: f64) -> f64 {
@@ -28,6 +53,10 @@ pub fn on_threads<T: Send>(threads: usize, work: impl Fn(usize) -> T + Sync) -> 
         let running: Vec<_> = (0..threads).map(spawn).collect();
         running.into_iter().map(|thread| thread.join().expect("a worker panicked")).collect()
     })
+}
+
+pub fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Runtime::new().expect("a runtime")
 }
 
 pub fn cores() -> usize {

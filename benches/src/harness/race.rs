@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use super::{cores, on_threads, quantile};
+use super::{cores, on_threads, overall, quantile};
 use crate::report::{Figures, Who};
 use crate::settings::Settings;
 
@@ -61,13 +61,12 @@ impl<'a, K: Sync> Runner<'a, K> {
                     break;
                 }
             }
-            (start, Instant::now(), served)
+            (start..Instant::now(), served)
         });
-        let start = spans.iter().map(|span| span.0).min().expect("at least one thread");
-        let end = spans.iter().map(|span| span.1).max().expect("at least one thread");
-        let served: usize = spans.iter().map(|span| span.2).sum();
+        let (spans, served): (Vec<_>, Vec<usize>) = spans.into_iter().unzip();
+        let served: usize = served.iter().sum();
         *place += served / CHUNK / threads;
-        (end - start).as_nanos() as f64 * threads.min(cores()) as f64 / served as f64
+        overall(spans) * threads.min(cores()) as f64 / served as f64
     }
 }
 

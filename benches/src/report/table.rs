@@ -1,14 +1,22 @@
-//! The Markdown table, a line at a time so that it can be watched as it grows.
+//! The Markdown table.
 
 use super::{Row, Target, Unit, Who};
 use crate::harness::{cores, counted, with_commas};
 
-pub fn head() -> String {
+/// Prints each row as soon as it has been measured, and gives them back.
+pub fn print(rows: impl IntoIterator<Item = Row>, is_quick: bool) -> Vec<Row> {
+    println!("{}", head());
+    let rows: Vec<Row> = rows.into_iter().inspect(|row| println!("{}", line(row))).collect();
+    println!("\n{}", foot(&rows, is_quick));
+    rows
+}
+
+fn head() -> String {
     let names = Who::LIBRARIES.map(|who| format!("`{}`", who.name())).join(" | ");
     format!("| Work | {names} | Other | Ratio | Target | Met |\n|---|{}---|---|", "--:|".repeat(6))
 }
 
-pub fn line(row: &Row) -> String {
+fn line(row: &Row) -> String {
     let cell = |who| row.figure(who).map(|figure| show(figure, row.unit)).unwrap_or_default();
     let libraries = Who::LIBRARIES.map(cell).join(" | ");
     let other = row.best(|who| matches!(who, Who::Other(_)));
@@ -18,7 +26,7 @@ pub fn line(row: &Row) -> String {
     format!("| {} | {libraries} | {other} | {ratio} | {} | {met} |", row.work, target(row))
 }
 
-pub fn foot(rows: &[Row], is_quick: bool) -> String {
+fn foot(rows: &[Row], is_quick: bool) -> String {
     let verdicts: Vec<bool> = rows.iter().filter_map(Row::is_met).collect();
     format!(
         "{} of {} met, on {}. The ratio is to the best other figure in the row; above 1, \
@@ -39,11 +47,12 @@ fn target(row: &Row) -> String {
         Target::Points(0.0) => "≥ best peer".to_owned(),
         Target::Points(points) => format!("≥ best peer − {points}"),
         Target::Reach(figure) if row.unit == Unit::HitRatio => format!("≥ {figure}%"),
+        Target::Reach(0.0) => "0".to_owned(),
         Target::Reach(figure) => format!("≤ {}", show(figure, row.unit)),
     }
 }
 
-pub(super) fn show(figure: f64, unit: Unit) -> String {
+pub fn show(figure: f64, unit: Unit) -> String {
     match unit {
         Unit::Nanos if figure.is_infinite() => "hangs".to_owned(),
         Unit::Nanos => scaled(figure, 1_000.0, &["ns", "µs", "ms", "s"]),

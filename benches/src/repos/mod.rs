@@ -1,7 +1,10 @@
 //! The same read-through repository, built on each library.
 
+pub mod fleet;
+pub mod nodes;
 mod ours;
 mod peers;
+pub mod shields;
 pub mod tables;
 
 use std::borrow::Borrow;

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use cacheable_runtime::Receipt;
+use serde::{Deserialize, Serialize};
 
 use super::Ours;
 use crate::harness::keys;
@@ -43,7 +44,7 @@ pub trait Table: 'static {
 }
 
 /// A row of 24 bytes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Account {
     id: u64,
     balance: u64,
@@ -57,7 +58,8 @@ impl Account {
 }
 
 /// A row whose clone allocates.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
+#[expect(dead_code, reason = "the fields are there to be cloned")]
 pub struct Profile {
     id: u64,
     name: String,
