@@ -1,10 +1,13 @@
 //! The cache causes no hang: not when a loader panics, leaves or stalls, nor when loads nest.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::thread;
 
 use cacheable_runtime::{Cache, Limits, Unavailable, cacheable};
 use futures::FutureExt;
+use futures::executor::{LocalPool, LocalSpawner};
+use futures::task::LocalSpawnExt;
 
 use crate::repo::{Down, LOCK_TIMEOUT, Repo, SECOND, answers, assert_all_get, crowd};
 use crate::support::{Task, eventually, now, settle, without_hanging};
@@ -59,6 +62,12 @@ impl Repo {
             return Some(7);
         }
         thread::scope(|threads| threads.spawn(|| self.reenters_on_a_thread(false)).join().unwrap())
+    }
+
+    #[cacheable(skip(spawner))]
+    async fn reenters_in_a_task(self: Arc<Self>, spawner: Option<LocalSpawner>) -> Option<u64> {
+        let Some(spawner) = spawner else { return Some(7) };
+        spawner.spawn_local_with_handle(self.reenters_in_a_task(None)).unwrap().await
     }
 
     /// The first two loads each ask for the other's key.
@@ -202,6 +211,35 @@ fn a_loader_that_reenters_its_key_across_a_spawn_goes_on_after_lock_timeout() {
     let mut repo = Repo::new();
     repo.cache = Cache::new();
     assert_eq!(without_hanging(move || repo.reenters_on_a_thread(true)), Some(7));
+}
+
+#[test]
+fn a_crowd_of_loaders_that_reenter_across_a_spawn_does_not_use_up_the_four_places() {
+    let (repo, mut pool) = (Arc::new(Repo::new()), LocalPool::new());
+    let spawner = pool.spawner();
+    let mut calls = crowd(10, || repo.clone().reenters_in_a_task(Some(spawner.clone())));
+    for _ in 0..3 {
+        settle(&mut calls);
+        pool.run_until_stalled();
+        repo.clock.advance(LOCK_TIMEOUT);
+    }
+    assert_all_get(calls, Some(7));
+}
+
+#[test]
+fn a_late_waiter_that_leaves_or_stalls_does_not_keep_the_others_from_loading() {
+    for (stalls, timeouts) in [(false, 1), (true, 2)] {
+        let repo = Repo::gated();
+        let mut calls = crowd(5, || repo.impatient());
+        repo.clock.advance(SECOND);
+        settle(&mut calls);
+        let _late = Some(Task::start(repo.impatient())).filter(|_| stalls);
+        for _ in 0..timeouts {
+            repo.clock.advance(SECOND);
+            settle(&mut calls);
+        }
+        assert_eq!(repo.gate.arrivals(), 3);
+    }
 }
 
 #[test]

@@ -11,6 +11,10 @@ const MOST_LOADERS: usize = 4;
 pub(crate) struct Crew {
     pub loaders: SmallVec<[LoaderId; 2]>,
     waiting: usize,
+    /// How many of those waiting came after the newest loader began.
+    latecomers: usize,
+    /// Goes up with each loader.
+    round: u64,
     /// How many of those waiting may start a load.
     turns: usize,
     overdue_at: Nanos,
@@ -18,6 +22,12 @@ pub(crate) struct Crew {
     needs_permit: bool,
     /// A waiter holds such a permit, which the loader may be queueing for.
     permit_holder_waits: bool,
+}
+
+/// One caller's place among those waiting.
+#[derive(Clone, Copy)]
+pub(super) struct Waiter {
+    round: u64,
 }
 
 pub(super) enum Turn {
@@ -31,6 +41,8 @@ impl Crew {
         Self {
             loaders: smallvec![call.loader],
             waiting: 0,
+            latecomers: 0,
+            round: 0,
             turns: 0,
             overdue_at: now.saturating_add(call.options.lock_timeout),
             needs_permit: call.needs_permit(),
@@ -40,6 +52,7 @@ impl Crew {
 
     pub(super) fn add_loader(&mut self, call: &Call<'_>, now: Nanos) {
         self.loaders.push(call.loader);
+        (self.round, self.latecomers) = (self.round + 1, 0);
         self.overdue_at = now.saturating_add(call.options.lock_timeout);
         self.needs_permit = call.needs_permit();
     }
@@ -53,12 +66,15 @@ impl Crew {
         self.turns = self.waiting.min(self.turns + successors);
     }
 
-    pub(super) fn add_waiter(&mut self) {
+    pub(super) fn add_waiter(&mut self) -> Waiter {
         self.waiting += 1;
+        self.latecomers += 1;
+        Waiter { round: self.round }
     }
 
-    pub(super) fn remove_waiter(&mut self) {
+    pub(super) fn remove_waiter(&mut self, waiter: Waiter) {
         self.waiting -= 1;
+        self.latecomers -= usize::from(waiter.round == self.round);
         self.turns = self.turns.min(self.waiting);
     }
 
@@ -66,13 +82,27 @@ impl Crew {
         now >= self.overdue_at && self.loaders.len() < MOST_LOADERS
     }
 
+    /// A latecomer goes first, as it may be a task that the newest loader spawned and now awaits.
+    /// Older waiters would each start such a task too, and leave no place for any of those.
+    fn is_overdue_for(&self, waiter: Waiter, call: &Call<'_>, now: Nanos) -> bool {
+        let gives_way = self.latecomers > 0 && waiter.round != self.round;
+        self.is_overdue(if gives_way { now.saturating_sub(call.options.lock_timeout) } else { now })
+    }
+
     /// A newcomer takes no turn, as those are for the callers that have waited longest.
-    pub(super) fn next_turn(&mut self, call: &Call<'_>, is_new: bool, now: Nanos) -> Turn {
+    pub(super) fn next_turn(
+        &mut self,
+        waiter: Waiter,
+        call: &Call<'_>,
+        is_new: bool,
+        now: Nanos,
+    ) -> Turn {
         let has_turn = !is_new && self.turns > 0;
         let holds_permit = call.holds_permit();
-        if has_turn || self.is_overdue(now) || (holds_permit && self.needs_permit) {
+        if has_turn || self.is_overdue_for(waiter, call, now) || (holds_permit && self.needs_permit)
+        {
             self.turns = self.turns.saturating_sub(1);
-            self.remove_waiter();
+            self.remove_waiter(waiter);
             self.add_loader(call, now);
             return Turn::Load;
         }

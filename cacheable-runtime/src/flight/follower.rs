@@ -1,8 +1,7 @@
-use std::mem;
 use std::sync::Arc;
 
-use super::crew::Turn;
-use super::{Board, Crew, Failure, FlightId, Outcome, Room, Ticket};
+use super::crew::{Turn, Waiter};
+use super::{Board, Failure, FlightId, Outcome, Room, Ticket};
 use crate::load::Call;
 use crate::monitor::Counter;
 
@@ -11,7 +10,7 @@ pub(crate) struct Follower<'a, V> {
     board: &'a dyn Board<V>,
     flight: FlightId,
     room: Arc<Room<V>>,
-    is_waiting: bool,
+    waiter: Option<Waiter>,
 }
 
 pub(crate) enum Waited<'a, V> {
@@ -24,7 +23,7 @@ pub(crate) enum Waited<'a, V> {
 
 impl<'a, V: Clone> Follower<'a, V> {
     pub(super) fn new(board: &'a dyn Board<V>, flight: FlightId, room: Arc<Room<V>>) -> Self {
-        Self { board, flight, room, is_waiting: false }
+        Self { board, flight, room, waiter: None }
     }
 
     pub async fn wait(mut self, call: &Call<'_>) -> Waited<'a, V> {
@@ -77,13 +76,11 @@ impl<'a, V: Clone> Follower<'a, V> {
     }
 
     fn next_turn(&mut self, call: &Call<'_>, now: u64) -> Option<Turn> {
-        let (is_new, mut turn) = (!mem::take(&mut self.is_waiting), None);
+        let (known, mut turn) = (self.waiter.take(), None);
         self.board.change_crew(self.flight, &mut |crew| {
-            if is_new {
-                crew.add_waiter();
-            }
-            turn = Some(crew.next_turn(call, is_new, now));
-            self.is_waiting = matches!(turn, Some(Turn::WaitUntil(_)));
+            let waiter = known.unwrap_or_else(|| crew.add_waiter());
+            turn = Some(crew.next_turn(waiter, call, known.is_none(), now));
+            self.waiter = matches!(turn, Some(Turn::WaitUntil(_))).then_some(waiter);
         });
         turn
     }
@@ -91,8 +88,8 @@ impl<'a, V: Clone> Follower<'a, V> {
 
 impl<V> Drop for Follower<'_, V> {
     fn drop(&mut self) {
-        if self.is_waiting {
-            self.board.change_crew(self.flight, &mut Crew::remove_waiter);
+        if let Some(waiter) = self.waiter {
+            self.board.change_crew(self.flight, &mut |crew| crew.remove_waiter(waiter));
         }
     }
 }
