@@ -16,6 +16,10 @@ mod batches {}
 #[doc = include_str!("../docs/guards.md")]
 mod guards {}
 
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../docs/outages.md")]
+mod outages {}
+
 #[cfg(all(doctest, feature = "metrics"))]
 #[doc = include_str!("../docs/monitoring.md")]
 mod monitoring {}

@@ -178,8 +178,9 @@ fn a_few_calls_raise_nothing() {
 
 #[test]
 fn a_surge_is_seen_whichever_layer_answers_it() {
-    let floods: [fn(&Service); 2] = [
+    let floods: [fn(&Service); 3] = [
         |service| (0..200).for_each(|_| assert_eq!(service.watched("m", INVALID), None)),
+        |service| assert!(service.many_watched(&[1; 1_000]).is_empty()),
         |service| {
             service.watched_cache().load_guard(Guard::exact(WINDOW)).finish().unwrap();
             (0..200).for_each(|id| assert_eq!(service.watched("m", ABSENT + id), None));

@@ -18,7 +18,7 @@ struct State {
     failures_in_a_row: u32,
     /// While the breaker is open, when it next lets a probe through.
     probe_at: Option<Nanos>,
-    /// Changes when the breaker opens, probes or closes, so that news from before is ignored.
+    /// Changes when the breaker opens or closes, so that news from before is ignored.
     era: u64,
 }
 
@@ -27,6 +27,8 @@ pub(super) struct Pass<'a> {
     breaker: &'a Breaker,
     clock: &'a Clock,
     era: u64,
+    /// For a probe, the time until which it holds up the next one.
+    probing_until: Option<Nanos>,
     pub succeeded: Option<bool>,
 }
 
@@ -43,10 +45,16 @@ impl Breaker {
         let (mut state, now) = (self.state.lock(), clock.now());
         match state.probe_at {
             Some(probe_at) if now < probe_at => return None,
-            Some(_) => state.begin_era(Some(now.saturating_add(self.cooldown.max(PROBE_PATIENCE)))),
+            Some(_) => state.probe_at = Some(now.saturating_add(self.cooldown.max(PROBE_PATIENCE))),
             None => {}
         }
-        Some(Pass { breaker: self, clock, era: state.era, succeeded: None })
+        Some(Pass {
+            breaker: self,
+            clock,
+            era: state.era,
+            probing_until: state.probe_at,
+            succeeded: None,
+        })
     }
 }
 
@@ -63,16 +71,19 @@ impl Drop for Pass<'_> {
         if state.era != self.era {
             return;
         }
-        let was_probe = state.probe_at.is_some();
-        match (self.succeeded, was_probe) {
-            (None, false) => {}
-            (None, true) => state.begin_era(Some(now)),
-            (Some(true), false) => state.failures_in_a_row = 0,
-            (Some(true), true) => state.begin_era(None),
-            (Some(false), false) if state.failures_in_a_row + 1 < *threshold => {
+        let after_cooldown = Some(now.saturating_add(*cooldown));
+        let is_latest_probe = self.probing_until == state.probe_at;
+        match (self.succeeded, self.probing_until) {
+            (Some(true), None) => state.failures_in_a_row = 0,
+            (Some(false), None) if state.failures_in_a_row + 1 < *threshold => {
                 state.failures_in_a_row += 1
             }
-            (Some(false), _) => state.begin_era(Some(now.saturating_add(*cooldown))),
+            (Some(false), None) => state.begin_era(after_cooldown),
+            // Any probe will do, or a database slower than the patience would never be let back.
+            (Some(true), Some(_)) => state.begin_era(None),
+            (Some(false), Some(_)) if is_latest_probe => state.probe_at = after_cooldown,
+            (None, Some(_)) if is_latest_probe => state.probe_at = Some(now),
+            _ => {}
         }
     }
 }

@@ -6,7 +6,8 @@ use super::{ErrorSharing, Executor, Loaded, Miss, Purpose, to_answer};
 use crate::limits::Unavailable;
 use crate::method::State;
 use crate::monitor::Counter;
-use crate::store::Standing;
+use crate::store::{Afterlife, Standing};
+use crate::time::{NEVER, Nanos};
 use crate::types::{Answer, Key, Value};
 
 impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
@@ -20,25 +21,32 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
         let core = &self.method.core;
         let key = self.key.as_ref().map(<(B, K)>::view);
         let (value, standing) = key.and_then(|key| self.method.inspect(self.hash, key)).unzip();
-        let (answer, purpose) = match (value, standing) {
+        let (answer, reservation) = match (value, standing) {
             (Some(value), Some(Standing::Fresh | Standing::Due)) => {
                 core.count(if value.item().is_some() { Counter::Hits } else { Counter::NullHits });
                 (Ok(value), self.reserve_refresh())
             }
             // A key that is too large to keep would be deferred for ever.
             (stale, _) if self.options.defer && self.key.is_some() => {
-                self.count_and_check_caller()?;
+                if let Err(why) = self.count_and_check_caller() {
+                    return self.refuse(why);
+                }
                 let answer = stale.ok_or_else(|| Unavailable::Deferred.counted(core));
                 core.add(Counter::StaleHits, answer.is_ok().into());
+                core.note_miss();
                 let may_load = standing != Some(Standing::Resting);
                 (answer, may_load.then(|| self.reserve_deferred()).flatten())
             }
             _ => return self.answer(errors, body).await,
         };
-        if let Some(purpose) = purpose {
+        if let Some(reservation) = reservation {
             let method = self.method.clone();
-            let job = Job { miss: self, purpose, state: JobState::Queued };
-            if !method.core.context.workers.submit(executor, Box::pin(job.run(errors, body))) {
+            let pools = match reservation {
+                Reservation::Refresh { .. } => &method.core.context.workers.refreshing,
+                Reservation::Deferred { .. } => &method.core.context.workers.deferring,
+            };
+            let job = Job { miss: self, reservation: Some(reservation) };
+            if !pools.submit(executor, Box::pin(job.run(errors, body))) {
                 method.core.count(Counter::DroppedJobs);
             }
         }
@@ -46,43 +54,60 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
     }
 
     /// Of all the callers that find an entry due, one gets to refresh it.
-    fn reserve_refresh(&self) -> Option<Purpose> {
+    fn reserve_refresh(&self) -> Option<Reservation> {
         let key = <(B, K)>::view(self.key.as_ref()?);
         let now = self.method.core.context.clock.now();
-        self.method
-            .locked(|State { store, .. }| {
-                let entry = store.find(self.hash, |stored| <(B, K)>::matches(key, stored))?;
-                if store.standing(entry, now) != Standing::Due {
-                    return None;
-                }
-                let mut reserved = false;
+        let job = self.method.locked(|State { store, .. }| {
+            let entry = store.find(self.hash, |stored| <(B, K)>::matches(key, stored))?;
+            let mut job = None;
+            if store.standing(entry, now) == Standing::Due {
                 store.change_afterlife(entry, |life| {
-                    reserved = life.reserve_refresh(now, self.options.load.lock_timeout);
+                    job = life.reserve_refresh(now, self.options.load.lock_timeout);
                 });
-                reserved.then_some(Purpose::Refresh)
-            })
-            .inspect(|_| self.method.core.count(Counter::Refreshes))
+            }
+            job
+        })?;
+        self.method.core.count(Counter::Refreshes);
+        Some(Reservation::Refresh { job })
     }
 
-    fn reserve_deferred(&self) -> Option<Purpose> {
-        let reserved = self.method.locked(|state| state.deferred.insert(self.hash));
-        reserved.then_some(Purpose::Deferred)
+    fn reserve_deferred(&self) -> Option<Reservation> {
+        let now = self.method.core.context.clock.now();
+        self.method.locked(|State { deferred, .. }| {
+            deferred.get(&self.hash).is_none_or(|&until| until <= now).then(|| {
+                deferred.insert(self.hash, NEVER);
+                Reservation::Deferred { until: NEVER }
+            })
+        })
     }
+
+    /// Changes the entry that waits for `job`. One that was evicted, invalidated or replaced does not.
+    fn change_refreshing(&self, job: u32, change: impl FnOnce(&mut Afterlife)) -> bool {
+        let mut waits = false;
+        self.method.locked(|State { store, .. }| {
+            let Some(entry) = store.find_refreshing(self.hash) else { return };
+            store.change_afterlife(entry, |life| {
+                waits = life.awaits_job(job);
+                if waits {
+                    change(life);
+                }
+            });
+        });
+        waits
+    }
+}
+
+/// What keeps a key to one job. It lasts while the job is queued, and `lock_timeout` while it runs.
+#[derive(Clone, Copy)]
+enum Reservation {
+    Refresh { job: u32 },
+    Deferred { until: Nanos },
 }
 
 /// A background load. However it ends, even unstarted, it frees its key for another.
 struct Job<B: Key, K: Key, V: Value> {
     miss: Miss<B, K, V>,
-    purpose: Purpose,
-    state: JobState,
-}
-
-#[derive(PartialEq)]
-enum JobState {
-    Queued,
-    Started,
-    /// Another load of the key is running, and will do.
-    Superfluous,
+    reservation: Option<Reservation>,
 }
 
 impl<B: Key, K: Key, V: Value> Job<B, K, V> {
@@ -91,22 +116,28 @@ impl<B: Key, K: Key, V: Value> Job<B, K, V> {
         errors: ErrorSharing<R::Error>,
         body: impl Future<Output = R>,
     ) {
-        let hash = self.miss.hash;
-        let wanted = self.miss.method.locked(|state| match self.purpose {
-            // An entry that has been evicted, invalidated or replaced needs no refresh.
-            Purpose::Refresh => {
-                let entry = state.store.find_refreshing(hash);
-                entry
-                    .inspect(|&entry| {
-                        state.store.change_afterlife(entry, |life| life.refresh_started())
-                    })
-                    .is_some()
+        let (miss, body) = (&mut self.miss, pin!(body));
+        match &mut self.reservation {
+            Some(Reservation::Refresh { job }) => {
+                if !miss.change_refreshing(*job, Afterlife::refresh_started) {
+                    return;
+                }
+                if miss.load(Purpose::Refresh, errors, body).await.is_none() {
+                    // Another load of the key is running, so this is no failure.
+                    self.reservation = None;
+                }
             }
-            _ => state.deferred.remove(&hash),
-        });
-        self.state = JobState::Started;
-        if !wanted || self.miss.load(self.purpose, errors, pin!(body)).await.is_none() {
-            self.state = JobState::Superfluous;
+            Some(Reservation::Deferred { until }) => {
+                *until = miss.method.core.context.clock.after(miss.options.load.lock_timeout);
+                miss.method.locked(|state| state.deferred.insert(miss.hash, *until));
+                let key = miss.key_for_alerts();
+                if let Some(Ok(value)) = miss.load(Purpose::Deferred, errors, body).await
+                    && value.item().is_none()
+                {
+                    miss.note_absent(key);
+                }
+            }
+            None => {}
         }
     }
 }
@@ -114,19 +145,20 @@ impl<B: Key, K: Key, V: Value> Job<B, K, V> {
 impl<B: Key, K: Key, V: Value> Drop for Job<B, K, V> {
     fn drop(&mut self) {
         let Miss { method, hash, options, .. } = &self.miss;
-        match (self.purpose, &self.state) {
-            (_, JobState::Superfluous) | (Purpose::Deferred, JobState::Started) => {}
-            (Purpose::Deferred, _) => drop(method.locked(|state| state.deferred.remove(hash))),
+        match self.reservation {
             // A refresh that worked has replaced the entry that waited for it.
-            _ => {
+            Some(Reservation::Refresh { job }) => {
                 let now = method.core.context.clock.now();
-                let failed = method.locked(|State { store, .. }| {
-                    let entry = store.find_refreshing(*hash)?;
-                    store.change_afterlife(entry, |life| life.refresh_failed(now, options.refresh));
-                    Some(())
-                });
-                method.core.add(Counter::RefreshFailures, failed.is_some().into());
+                let back_off = |life: &mut Afterlife| life.refresh_failed(now, options.refresh);
+                let failed = self.miss.change_refreshing(job, back_off);
+                method.core.add(Counter::RefreshFailures, failed.into());
             }
+            Some(Reservation::Deferred { until }) => method.locked(|State { deferred, .. }| {
+                if deferred.get(hash) == Some(&until) {
+                    deferred.remove(hash);
+                }
+            }),
+            None => {}
         }
     }
 }

@@ -81,7 +81,10 @@ where
             return Self::bypassing(handle, keys);
         }
         if !is_valid {
-            scope.core().add(Counter::ValidateRejections, keys.len() as u64);
+            for key in keys {
+                scope.core().count(Counter::ValidateRejections);
+                scope.note_absent(K::view(key), &caller);
+            }
             return batch;
         }
         batch.found.reserve(keys.len());
@@ -119,7 +122,9 @@ where
         let call = &self.call(&options);
         if !self.unclaimed.is_empty()
             && let Err(why) = check_caller(core, options.limits.as_ref(), self.caller.as_deref())
+            && !self.use_stale_values()
         {
+            core.note_miss();
             return ControlFlow::Break(Err(why));
         }
         loop {
@@ -196,6 +201,17 @@ where
         }
         self.found.extend(rows);
         None
+    }
+
+    /// Answers a denied caller's missing keys with stale values, if each has one.
+    #[cold]
+    fn use_stale_values(&mut self) -> bool {
+        for key in mem::take(&mut self.unclaimed) {
+            let Some((stale, _)) = self.scope.inspect(K::view(&key)) else { return false };
+            self.scope.core().count(Counter::StaleHits);
+            self.keep(key, stale);
+        }
+        true
     }
 
     /// A failed round fails the batch, unless each of its keys has a stale value.

@@ -58,21 +58,43 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
         check_caller(core, self.options.load.limits.as_ref(), self.caller.as_deref())
     }
 
+    /// Answers a denied caller. Its refusal says nothing of the origin, so it starts no pause.
+    #[cold]
+    pub(super) fn refuse<R: Answer<Value = V>>(&self, why: Unavailable) -> Loaded<R> {
+        self.method.core.note_miss();
+        let key = self.key.as_ref().map(<(B, K)>::view);
+        let (stale, _) = key.and_then(|key| self.method.inspect(self.hash, key)).ok_or(why)?;
+        self.method.core.count(Counter::StaleHits);
+        to_answer(Ok(stale))
+    }
+
+    /// The load takes the key, which an alert may want afterwards.
+    #[inline]
+    pub(super) fn key_for_alerts(&self) -> Option<K::Stored> {
+        let shows_keys = self.method.core.watch.as_ref().is_some_and(|watch| watch.shows_keys());
+        self.key.as_ref().filter(|_| shows_keys).map(|(_, key)| K::store(K::view(key)))
+    }
+
+    #[inline]
+    pub(super) fn note_absent(&self, key: Option<K::Stored>) {
+        self.method.core.count(Counter::NullMisses);
+        self.method.note_absent(key.as_ref().map(K::view), &|| self.caller.clone());
+    }
+
     #[inline]
     pub(crate) async fn answer<R: Answer<Value = V>>(
         &mut self,
         errors: ErrorSharing<R::Error>,
         body: impl Future<Output = R>,
     ) -> Loaded<R> {
-        self.count_and_check_caller()?;
-        // The load takes the key, which an alert may want afterwards.
-        let shows_keys = self.method.core.watch.as_ref().is_some_and(|watch| watch.shows_keys());
-        let key = self.key.as_ref().filter(|_| shows_keys).map(|(_, key)| K::store(K::view(key)));
+        if let Err(why) = self.count_and_check_caller() {
+            return self.refuse(why);
+        }
+        let key = self.key_for_alerts();
         let result = self.load(Purpose::Answer, errors, pin!(body)).await;
         let result = result.expect("only a background load leaves its key to another");
         if result.as_ref().is_ok_and(|value| value.item().is_none()) {
-            self.method.core.count(Counter::NullMisses);
-            self.method.note_absent(key.as_ref().map(K::view), &|| self.caller.clone());
+            self.note_absent(key);
         } else {
             self.method.core.note_miss();
         }

@@ -29,16 +29,23 @@ pub enum Executor {
     Tokio,
 }
 
+/// `refresh` and `defer` are kept apart, so that a flood of deferred keys starves no hot one.
 #[derive(Default)]
 pub(crate) struct Workers {
+    pub(super) refreshing: Pools,
+    pub(super) deferring: Pools,
+}
+
+#[derive(Default)]
+pub(super) struct Pools {
     threads: Arc<Pool>,
     #[cfg(feature = "tokio")]
     tasks: Arc<Pool>,
 }
 
-impl Workers {
+impl Pools {
     /// Returns false, and drops the job, if the queue is full.
-    pub(super) fn submit(&self, executor: Executor, job: Job) -> bool {
+    pub fn submit(&self, executor: Executor, job: Job) -> bool {
         match executor {
             #[cfg(feature = "tokio")]
             Executor::Tokio if let Ok(runtime) = tokio::runtime::Handle::try_current() => {

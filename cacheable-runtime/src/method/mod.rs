@@ -3,7 +3,7 @@
 mod hit;
 mod options;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -22,6 +22,7 @@ use crate::monitor::{Counter, Stats, Watch};
 use crate::store::Store;
 use crate::sync::Mutex;
 use crate::tier::Tier;
+use crate::time::Nanos;
 use crate::types::{Key, Value};
 use crate::write::{Holds, Preloads, Target, Write};
 
@@ -49,8 +50,8 @@ pub(crate) struct State<B: Key, K: Key, V> {
     pub holds: Holds<Stored<B, K>>,
     pub preloads: Preloads,
     pub guard_builds: Builds<B, K>,
-    /// The hashes of the keys that `defer` has queued.
-    pub deferred: HashSet<u64>,
+    /// The hashes of the keys that `defer` has a job for, and until when each job stands for its key.
+    pub deferred: HashMap<u64, Nanos>,
 }
 
 /// The part of a method that does not depend on its types.
@@ -126,7 +127,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
                 holds: Holds::default(),
                 preloads: Preloads::default(),
                 guard_builds: Builds::default(),
-                deferred: HashSet::new(),
+                deferred: HashMap::new(),
             })),
         })
     }

@@ -4,7 +4,7 @@ use crate::time::{Nanos, SECOND};
 
 /// The pause after a first failure. It doubles with each one that follows.
 const FIRST_PAUSE: Nanos = SECOND;
-const LONGEST_STALE_PAUSE: Nanos = 8 * SECOND;
+const LONGEST_PAUSE: Nanos = 8 * SECOND;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Lifetime {
@@ -38,6 +38,8 @@ pub(crate) enum Standing {
 pub(crate) struct Afterlife {
     pub lifetime: Lifetime,
     refresh: Refresh,
+    /// Names the latest refresh job, so that an earlier one cannot speak for it.
+    refresh_job: u32,
     refresh_failures: u8,
     load_failures: u8,
     retry_at: Nanos,
@@ -50,8 +52,8 @@ enum Refresh {
     Running,
 }
 
-fn pause(failures: &mut u8, longest: Nanos) -> Nanos {
-    let pause = FIRST_PAUSE << (*failures).min(16);
+fn pause(failures: &mut u8, first: Nanos, longest: Nanos) -> Nanos {
+    let pause = first << (*failures).min(32);
     *failures = failures.saturating_add(1);
     pause.min(longest)
 }
@@ -62,6 +64,7 @@ impl Afterlife {
         (lifetime.fresh_until() < lifetime.discard_at).then_some(Self {
             lifetime,
             refresh: Refresh::Idle,
+            refresh_job: 0,
             refresh_failures: 0,
             load_failures: 0,
             retry_at: 0,
@@ -83,11 +86,18 @@ impl Afterlife {
         self.refresh != Refresh::Idle
     }
 
-    /// Returns whether to queue a job. The entry counts as fresh for `patience` more, so hits stay
-    /// fast; after that, a job that is still running no longer keeps another from being queued.
-    pub fn reserve_refresh(&mut self, now: Nanos, patience: Nanos) -> bool {
+    pub fn awaits_job(&self, job: u32) -> bool {
+        self.awaits_refresh() && self.refresh_job == job
+    }
+
+    /// Names a job to queue, unless one is queued. The entry counts as fresh for `patience` more, so
+    /// hits stay fast; after that, a job that is still running no longer keeps another from starting.
+    pub fn reserve_refresh(&mut self, now: Nanos, patience: Nanos) -> Option<u32> {
         self.lifetime.refresh_at = now.saturating_add(patience);
-        std::mem::replace(&mut self.refresh, Refresh::Queued) != Refresh::Queued
+        (self.refresh != Refresh::Queued).then(|| {
+            (self.refresh, self.refresh_job) = (Refresh::Queued, fastrand::u32(..));
+            self.refresh_job
+        })
     }
 
     pub fn refresh_started(&mut self) {
@@ -95,13 +105,15 @@ impl Afterlife {
     }
 
     pub fn refresh_failed(&mut self, now: Nanos, period: Nanos) {
+        let (first, longest) = (period.min(FIRST_PAUSE), period.max(LONGEST_PAUSE));
         self.refresh = Refresh::Idle;
-        self.lifetime.refresh_at = now + pause(&mut self.refresh_failures, period);
+        self.lifetime.refresh_at =
+            now.saturating_add(pause(&mut self.refresh_failures, first, longest));
     }
 
     pub fn load_failed(&mut self, now: Nanos) {
         if now >= self.lifetime.expires_at.max(self.retry_at) {
-            self.retry_at = now + pause(&mut self.load_failures, LONGEST_STALE_PAUSE);
+            self.retry_at = now + pause(&mut self.load_failures, FIRST_PAUSE, LONGEST_PAUSE);
         }
     }
 }
