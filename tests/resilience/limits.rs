@@ -1,5 +1,7 @@
+use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 use std::time::Duration;
 
 use cacheable_runtime::Unavailable::{Denied, Overloaded, RateLimited};
@@ -8,7 +10,21 @@ use cacheable_runtime::{Limits, cacheable};
 use crate::database::{Db, Row, Rows, refused};
 use crate::support::{Task, now, settle, without_hanging};
 
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
 impl Db {
+    #[cacheable(limits = self.limits, timeout = "1s", skip(connection))]
+    async fn hanging(&self, connection: impl Sized) -> Row {
+        let _held = connection;
+        std::future::pending().await
+    }
+
     #[cacheable(limits = self.limits)]
     pub async fn limited_row(&self, id: u64) -> Row {
         self.query(id).await
@@ -93,6 +109,24 @@ fn a_cancelled_call_gives_up_its_place() {
     db.gate.open();
     assert_eq!(last.finish(), Ok(Some(1)));
     assert_eq!(now(db.limited_row(4)), Ok(Some(1)));
+}
+
+#[test]
+fn an_abandoned_load_keeps_its_place_until_it_has_let_go_of_its_connection() {
+    for times_out in [true, false] {
+        let db = Db::limited(|limits| limits.max_concurrent(1).max_queued(0));
+        let answer_meanwhile = Cell::new(None);
+        let connection = OnDrop(|| {
+            let rival = thread::scope(|scope| scope.spawn(|| now(db.limited_row(1))).join());
+            answer_meanwhile.set(rival.ok());
+        });
+        let mut load = Task::start(db.hanging(connection));
+        db.advance(times_out.into());
+        assert_eq!(load.is_done(), times_out);
+        drop(load);
+        assert_eq!(answer_meanwhile.get(), Some(refused(Overloaded)));
+        assert_eq!(now(db.limited_row(1)), Ok(Some(1)));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]

@@ -116,7 +116,7 @@ impl<B: Key, K: Key, V: Value> Job<B, K, V> {
         errors: ErrorSharing<R::Error>,
         body: impl Future<Output = R>,
     ) {
-        let (miss, body) = (&mut self.miss, pin!(body));
+        let (miss, body) = (&mut self.miss, pin!(Some(body)));
         match &mut self.reservation {
             Some(Reservation::Refresh { job }) => {
                 if !miss.change_refreshing(*job, Afterlife::refresh_started) {

@@ -180,7 +180,7 @@ where
         let options = self.options.clone();
         let (scope, call) = (self.scope, self.call(&options));
         let ((keys, tickets), alone) = (mem::take(&mut self.leading), mem::take(&mut self.alone));
-        let mut rows = match origin::query(scope.core(), &call, &tickets, pin!(body)).await {
+        let mut rows = match origin::query(scope.core(), &call, &tickets, pin!(Some(body))).await {
             Ok(rows) => rows,
             Err(failed) => return self.fail(keys, tickets, alone.is_empty(), failed, &errors),
         };

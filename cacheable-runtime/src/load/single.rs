@@ -91,7 +91,7 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
             return self.refuse(why);
         }
         let key = self.key_for_alerts();
-        let result = self.load(Purpose::Answer, errors, pin!(body)).await;
+        let result = self.load(Purpose::Answer, errors, pin!(Some(body))).await;
         let result = result.expect("only a background load leaves its key to another");
         if result.as_ref().is_ok_and(|value| value.item().is_none()) {
             self.note_absent(key);
@@ -107,7 +107,7 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
         &mut self,
         purpose: Purpose,
         errors: ErrorSharing<R::Error>,
-        body: Pin<&mut impl Future<Output = R>>,
+        body: Pin<&mut Option<impl Future<Output = R>>>,
     ) -> Option<Result<V, Failed<R::Error>>> {
         let core = &self.method.core;
         let call = &Call::new(&self.options.load, purpose);
