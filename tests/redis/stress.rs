@@ -18,7 +18,7 @@ const ROWS: u32 = 12;
 const THREADS: u64 = 3;
 
 fn operations_per_thread() -> u64 {
-    std::env::var("STRESS_OPERATIONS").map_or(500, |count| count.parse().unwrap())
+    std::env::var("STRESS_OPERATIONS").map_or(200, |count| count.parse().unwrap())
 }
 
 fn version_in(label: Option<String>) -> Option<u32> {

@@ -57,6 +57,10 @@ impl Target {
         Self { method: EVERY_METHOD.into(), scope: Scope::All }
     }
 
+    pub fn is_for(&self, method: &str) -> bool {
+        self.method == method || self.method == EVERY_METHOD
+    }
+
     fn parse(word: &str) -> Self {
         let (method, scope) = match (word.split_once(':'), word.split_once('#')) {
             (Some((method, key)), _) => (method, Scope::Key(key.to_owned())),

@@ -10,7 +10,7 @@ use super::{RemoteMethod, SharedKey, SharedValue, WholeKey};
 use crate::RedisError;
 use crate::guard::{Adoption, Guard, Image};
 use crate::remote::format::entry::{Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES};
-use crate::remote::format::message::{Change, EVERY_METHOD, Position, Scope};
+use crate::remote::format::message::{Change, Position, Scope};
 use crate::remote::format::{self, names, token};
 use crate::remote::namespace::Failure;
 use crate::remote::server::commands;
@@ -127,8 +127,7 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
     /// `None` if one of the writes would have removed the guard.
     fn replay(&self, changes: &[Change], adoption: &Adoption<B, K, V>) -> Option<()> {
         let targets = changes.iter().flat_map(|change| &change.targets);
-        for target in targets.filter(|target| [&self.name, EVERY_METHOD].contains(&&*target.method))
-        {
+        for target in targets.filter(|target| target.is_for(&self.name)) {
             let Scope::Key(text) = &target.scope else {
                 return None;
             };

@@ -154,6 +154,10 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> Tier<B, K, V> for RemoteMethod<
 }
 
 impl<B: SharedKey, K: SharedKey, V: SharedValue> Member for RemoteMethod<B, K, V> {
+    fn is_in_use(&self) -> bool {
+        self.local.strong_count() > 0
+    }
+
     fn local_write(&self, scope: &Scope, hold: Duration) -> Option<Box<dyn Write>> {
         let local = self.local.upgrade()?;
         let target = match scope {

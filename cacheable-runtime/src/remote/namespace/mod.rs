@@ -21,7 +21,7 @@ pub(super) use self::feed::Feed;
 pub(super) use self::lease::{Claim, Lease};
 use self::outbox::Outbox;
 use super::Redis;
-use super::format::message::{Change, EVERY_METHOD, Position, Scope};
+use super::format::message::{Change, Position, Scope};
 use super::format::{names, token};
 use super::server::{Outage, Server};
 use crate::RedisError;
@@ -37,12 +37,16 @@ pub(crate) struct Namespace {
     live: AtomicBool,
     state: Mutex<State>,
     changed: Event,
-    members: Mutex<Vec<(String, Weak<dyn Member>)>>,
+    members: Mutex<Vec<Named<Weak<dyn Member>>>>,
     problems: Mutex<BTreeSet<(String, &'static str)>>,
 }
 
+type Named<T> = (Arc<str>, T);
+
 /// A method with `remote`, as the receiver of other nodes' writes.
 pub(super) trait Member: Send + Sync {
+    /// Not while it is still being set up, nor once its Cache has gone.
+    fn is_in_use(&self) -> bool;
     fn local_write(&self, scope: &Scope, hold: Duration) -> Option<Box<dyn Write>>;
 }
 
@@ -124,8 +128,8 @@ impl Namespace {
     /// Returns whether the method is the first with this name.
     pub(super) fn add_member(&self, name: &str, member: Weak<dyn Member>) -> bool {
         let mut members = self.members.lock();
-        let is_first = members.iter().all(|(other, _)| other != name);
-        members.push((name.to_owned(), member));
+        let is_first = members.iter().all(|(other, _)| **other != *name);
+        members.push((name.into(), member));
         is_first
     }
 
@@ -180,18 +184,29 @@ impl Namespace {
 
     /// Makes another node's write here, in one step.
     fn apply(&self, change: &Change) {
-        let members = self.members.lock().clone();
-        let writes = change.targets.iter().flat_map(|target| {
-            let named = members.iter();
-            let named = named.filter(|(name, _)| [name, EVERY_METHOD].contains(&&*target.method));
-            named
-                .filter_map(|(_, member)| member.upgrade()?.local_write(&target.scope, change.hold))
-        });
         let certainty = match change.hold {
             Duration::ZERO => Certainty::Finished,
             _ => Certainty::InDoubt,
         };
-        write::in_this_process(&writes.collect::<Vec<_>>(), certainty);
+        let mut covered = 0;
+        // A method that is first used meanwhile may fill from one that is not yet invalidated.
+        while let members = self.members_in_use()
+            && members.len() > covered
+        {
+            let writes = change.targets.iter().flat_map(|target| {
+                let named = members.iter().filter(|(name, _)| target.is_for(name));
+                named.filter_map(|(_, member)| member.local_write(&target.scope, change.hold))
+            });
+            write::in_this_process(&writes.collect::<Vec<_>>(), certainty);
+            covered = members.len();
+        }
+    }
+
+    fn members_in_use(&self) -> Vec<Named<Arc<dyn Member>>> {
+        let members = self.members.lock();
+        let members =
+            members.iter().filter_map(|(name, member)| Some((name.clone(), member.upgrade()?)));
+        members.filter(|(_, member)| member.is_in_use()).collect()
     }
 
     fn timeout(&self) -> Duration {
