@@ -70,7 +70,7 @@ fn borrowed_and_compound_keys_can_be_guarded() {
         table.by_parts_cache().invalidate(("bob", &[], Some("new")));
         assert_eq!(table.by_parts("ada", &[1, 2], None), [3, 2, 0]);
         assert_eq!(table.by_parts("bob", &[], Some("new")), [3, 0, 1]);
-        assert_eq!(table.by_parts("ada", &[1, 2], Some("")), []);
+        assert!(table.by_parts("ada", &[1, 2], Some("")).is_empty());
     }
 }
 
