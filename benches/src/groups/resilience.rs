@@ -95,6 +95,7 @@ pub fn refresh(settings: &Settings) -> Vec<Row> {
 
 pub fn outage(settings: &Settings) -> Vec<Row> {
     const KEYS: u64 = 1_000;
+    const LONGEST_RECOVERY: Duration = Duration::from_secs(60);
     let length = Duration::from_secs(settings.pick(10, 2));
     let repo = Protected::new();
     let (origin, is_over) = (&repo.origin, AtomicBool::new(false));
@@ -120,15 +121,19 @@ pub fn outage(settings: &Settings) -> Vec<Row> {
 
         origin.set_down(false);
         origin.take_peak();
-        sleep(4 * COOLDOWN).await;
+        let (back, mut loads) = (Instant::now(), 0.0);
+        while loads < KEYS as f64 {
+            assert!(back.elapsed() < LONGEST_RECOVERY, "the cache never went back to the origin");
+            sleep(PAUSE).await;
+            loads += origin.take_calls();
+        }
         is_over.store(true, SeqCst);
-        (probes, origin.take_peak())
+        (probes, origin.take_peak(), nanos(back.elapsed()))
     };
-    let (unanswered, (probes, peak)) = runtime().block_on(async {
+    let (unanswered, (probes, peak, recovery)) = runtime().block_on(async {
         join_all((0..KEYS).map(|id| repo.by_id(id))).await;
         futures_util::join!(join_all((0..256).map(caller)), script)
     });
-    assert!(peak > 0.0, "no load reached the origin after it came back");
 
     let work = format!("Origin down for {length:?} under 256 callers: warmed keys unanswered");
     let probes_due = length.div_duration_f64(COOLDOWN);
@@ -141,6 +146,12 @@ pub fn outage(settings: &Settings) -> Vec<Row> {
             probes_due,
         ),
         Row::at_most("The same: most loads at once in recovery", Unit::Count, peak, CAP as f64),
+        Row::new(
+            "The same: time from the origin's return to 1,000 reloads",
+            Unit::Nanos,
+            vec![(Who::Ours, recovery)],
+            Target::None,
+        ),
     ]
 }
 
