@@ -23,3 +23,7 @@ mod outages {}
 #[cfg(all(doctest, feature = "metrics"))]
 #[doc = include_str!("../docs/monitoring.md")]
 mod monitoring {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/traits.md")]
+mod traits {}

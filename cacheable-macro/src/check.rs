@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, Ident, ReceiverKind, Result, ReturnType, Type};
+use syn::{Error, FnArg, Ident, ImplItem, ItemImpl, Result, ReturnType, Type};
 
-use crate::method::Method;
-use crate::parse::{Flavor, Function, Options, Passing, Time, ungroup};
+use crate::method::{Method, WITHOUT_ARGUMENTS};
+use crate::parse::{
+    Borrow, Flavor, Function, Options, Passing, Time, last_argument_of, types_and_constants,
+};
 use crate::tokens;
 
 /// The longest tuple that `Hash` is implemented for.
@@ -30,23 +32,6 @@ pub const BATCH_OPTIONS: &[&str] = &[
 ];
 /// The options that shape a handle's type.
 const DECLARATION_OPTIONS: &[&str] = &["skip", "key", "crate"];
-/// The options that a handle reads too, when there is no call.
-const WITHOUT_ARGUMENTS: &[&str] = &[
-    "ttl",
-    "null_ttl",
-    "jitter",
-    "lock_timeout",
-    "refresh",
-    "stale",
-    "timeout",
-    "local_ttl",
-    "capacity",
-    "null_capacity",
-    "weigh",
-    "name",
-    "remote",
-    "version",
-];
 
 /// An error at `place`, if there is one.
 fn refuse(place: Option<Span>, message: impl Display) -> Result<()> {
@@ -61,14 +46,50 @@ pub fn function(function: &Function, attribute: &str) -> Result<()> {
     refuse(
         function.sig.constness.map(|keyword| keyword.span),
         format!("`#[{attribute}]` needs to run code that a `const fn` cannot; remove `const`"),
+    )?;
+    refuse(
+        function.detached_future().filter(|_| function.borrows_receiver().is_some()),
+        format!(
+            "`#[{attribute}]` uses `self` when the future is polled, so the future must borrow it; write `'_` here, or take `self: Arc<Self>`"
+        ),
     )
 }
 
-pub fn impl_defaults(defaults: &Options) -> Result<()> {
+pub fn impl_defaults(defaults: &Options, block: &ItemImpl) -> Result<()> {
     for option in ["name", "remote", "batch"] {
         refuse(
             defaults.name(option).map(Ident::span),
             format!("methods cannot share one `{option}`; move it to a method"),
+        )?;
+    }
+    // Without one of these, a method would give out rows that are not its caller's to see.
+    for option in
+        ["key", "cache", "bypass"].into_iter().filter(|option| defaults.name(option).is_some())
+    {
+        refuse(
+            block.items.iter().find(|item| matches!(item, ImplItem::Macro(_))).map(Spanned::span),
+            format!(
+                "methods that this macro defines would not get the block's `{option}`; move it to an `impl` block of its own"
+            ),
+        )?;
+    }
+    Ok(())
+}
+
+/// Whether the handles of a trait impl can move to an inherent one.
+pub fn inherent_home(block: &ItemImpl) -> Result<()> {
+    const FIX: &str = "put `#[cacheable]` on the trait's methods, and add `handle = TheTrait` here";
+    let self_ty = &block.self_ty;
+    for name in types_and_constants(&block.generics) {
+        refuse(
+            tokens::find_word(self_ty, name).is_none().then(|| name.span()),
+            format!(
+                "`{name}` is not part of the implementing type, so an inherent impl cannot hold the handles; {FIX}"
+            ),
+        )?;
+        refuse(
+            matches!(&**self_ty, Type::Path(ty) if ty.path.is_ident(name)).then(|| self_ty.span()),
+            format!("`{name}` could be any type, so no inherent impl can hold the handles; {FIX}"),
         )?;
     }
     Ok(())
@@ -77,7 +98,7 @@ pub fn impl_defaults(defaults: &Options) -> Result<()> {
 pub fn method(method: &Method) -> Result<()> {
     function(&method.function, "cacheable")?;
     signature(method)?;
-    if method.options.path("batch").is_some() {
+    if method.options.batch().is_some() {
         batch(method)?;
     } else {
         key(method)?;
@@ -100,6 +121,10 @@ fn signature(method: &Method) -> Result<()> {
         tokens::find_impl_trait(&method.returns),
         format!("an `impl Trait` cannot be cached; name the type, and {RETURNS}"),
     )?;
+    refuse(
+        borrow_in_value(method.success_type()),
+        "a cached value outlives the call, so it cannot borrow; return an owned type, such as `String` or `Arc<str>`",
+    )?;
     for input in &function.sig.inputs {
         let FnArg::Typed(argument) = input else { continue };
         refuse(
@@ -120,6 +145,14 @@ fn signature(method: &Method) -> Result<()> {
     Ok(())
 }
 
+/// Where a type that is plainly the value borrows. The arguments of a closure do not count.
+fn borrow_in_value(ty: &Type) -> Option<Span> {
+    let item = last_argument_of(ty, &["Option", "Vec"])?;
+    let is_callable = |tree| tokens::is_word(tree, "fn") || tokens::is_word(tree, "Fn");
+    let trees = tokens::trees(item);
+    tokens::find_borrow(item).filter(|_| !trees.iter().map(Some).any(is_callable))
+}
+
 fn key(method: &Method) -> Result<()> {
     const FIX: &str =
         "leave it out with `skip(..)`, and add an owned form with `key(name: Type = expr)`";
@@ -132,9 +165,9 @@ fn key(method: &Method) -> Result<()> {
             tokens::find_impl_trait(ty),
             format!("an `impl Trait` cannot be part of a key; {FIX}"),
         )?;
-        if matches!(ungroup(ty), Type::Reference(reference) if reference.mutability.is_some()) {
+        if let Some(Borrow::Mutable(keyword)) = Borrow::of(ty) {
             refuse(
-                Some(ty.span()),
+                Some(keyword),
                 "a `&mut` argument cannot be part of a key; leave it out with `skip(..)`",
             )?;
         }
@@ -279,10 +312,8 @@ fn combinations(method: &Method) -> Result<()> {
 fn background(method: &Method) -> Result<()> {
     let Some(option) = method.background_option() else { return Ok(()) };
     let outlives = format!("`{option}` runs the body after the call has returned");
-    if let Some(ReceiverKind::Reference(_, _, Some(keyword))) =
-        method.function.sig.receiver().map(|receiver| &receiver.kind)
-    {
-        refuse(Some(keyword.span), format!("{outlives}, on a clone of `self`; take `&self`"))?;
+    if let Some(Borrow::Mutable(keyword)) = method.function.borrows_receiver() {
+        refuse(Some(keyword), format!("{outlives}, on a clone of `self`; take `&self`"))?;
     }
     for argument in method
         .arguments

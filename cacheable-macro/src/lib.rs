@@ -13,24 +13,11 @@ use proc_macro::TokenStream;
 #[doc = include_str!("cacheable.md")]
 #[proc_macro_attribute]
 pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
-    let expansion = expand::cacheable(options.into(), item.clone().into());
-    or_unchanged(expansion, item)
+    expand::cacheable(options.into(), item.into()).into()
 }
 
 #[doc = include_str!("cache_evict.md")]
 #[proc_macro_attribute]
 pub fn cache_evict(targets: TokenStream, item: TokenStream) -> TokenStream {
-    let expansion = expand::cache_evict(targets.into(), item.clone().into());
-    or_unchanged(expansion, item)
-}
-
-/// Keeps the item beside an error, so that its callers do not add errors of their own.
-fn or_unchanged(
-    expansion: syn::Result<proc_macro2::TokenStream>,
-    item: TokenStream,
-) -> TokenStream {
-    match expansion {
-        Ok(expansion) => expansion.into(),
-        Err(error) => [error.into_compile_error().into(), item].into_iter().collect(),
-    }
+    expand::cache_evict(targets.into(), item.into()).into()
 }

@@ -2,13 +2,49 @@
 
 use proc_macro2::Span;
 use quote::{ToTokens, format_ident};
-use syn::{Expr, GenericParam, Ident, Type};
+use syn::{Expr, GenericParam, Ident, Path, Type};
 
-use crate::parse::{Argument, Flavor, Function, KeyPart, Options};
+use crate::parse::{Argument, Flavor, Function, KeyPart, Options, parameter_name};
 use crate::tokens;
+
+/// The options that a handle reads too, when there is no call.
+pub const WITHOUT_ARGUMENTS: &[&str] = &[
+    "ttl",
+    "null_ttl",
+    "jitter",
+    "lock_timeout",
+    "refresh",
+    "stale",
+    "timeout",
+    "local_ttl",
+    "capacity",
+    "null_capacity",
+    "weigh",
+    "name",
+    "remote",
+    "version",
+];
 
 pub fn handle_name(method: &Ident) -> Ident {
     format_ident!("{}_cache", method, span = method.span())
+}
+
+pub fn handle_path(method: &Path) -> Path {
+    let mut path = method.clone();
+    if let Some(last) = path.segments.last_mut() {
+        last.ident = handle_name(&last.ident);
+    }
+    path
+}
+
+/// What is known of a function's surroundings. An attribute sees only the item that it is on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Unknown,
+    /// In an annotated impl whose parameters are all part of `Self`.
+    Impl,
+    /// In an annotated impl such as `impl<T> Count<T> for Db`.
+    ImplBeyondSelf,
 }
 
 pub struct Method {
@@ -18,30 +54,23 @@ pub struct Method {
     pub flavor: Flavor,
     /// What a call yields, once awaited.
     pub returns: Type,
-    /// Whether the attribute is on the impl block too, which is the only sign of a method that has
-    /// no receiver.
-    pub in_annotated_impl: bool,
+    pub place: Place,
 }
 
 impl Method {
-    pub fn new(mut function: Function, options: Options, in_annotated_impl: bool) -> Self {
+    pub fn new(mut function: Function, options: Options, place: Place) -> Self {
         let (flavor, returns) = function.flavor();
-        Self {
-            arguments: function.name_arguments(),
-            function,
-            options,
-            flavor,
-            returns,
-            in_annotated_impl,
-        }
+        Self { arguments: function.name_arguments(), function, options, flavor, returns, place }
     }
 
     pub fn has_self_type(&self) -> bool {
-        self.in_annotated_impl || self.function.receiver().is_some()
+        self.place != Place::Unknown
+            || self.function.receiver().is_some()
+            || self.options.path("handle").is_some()
     }
 
     pub fn has_handle(&self) -> bool {
-        self.options.flag("handle") != Some(false) && self.options.path("batch").is_none()
+        self.options.flag("handle") != Some(false) && self.options.batch().is_none()
     }
 
     /// The option, if any, that runs the body after its caller has left.
@@ -85,6 +114,14 @@ impl Method {
         cache.flat_map(|cache| self.arguments_in(cache)).map(|(argument, _)| argument).collect()
     }
 
+    /// Whether one of these options uses the argument.
+    pub fn options_use(&self, options: &[&str], argument: &Argument) -> bool {
+        let parts =
+            self.options.key.iter().map(|part| &part.value).filter(|_| options.contains(&"key"));
+        let exprs = options.iter().filter_map(|option| self.options.expr(option)).chain(parts);
+        exprs.flat_map(|expr| self.arguments_in(expr)).any(|(used, _)| used.name == argument.name)
+    }
+
     pub fn body_uses(&self, argument: &Argument) -> bool {
         let Some(body) = &self.function.body else { return false };
         argument.pattern.is_some()
@@ -94,11 +131,11 @@ impl Method {
     /// Whether a generic parameter has no say in which entries a call uses: a lifetime, or a type
     /// that only skipped arguments use.
     pub fn is_incidental(&self, parameter: &GenericParam) -> bool {
-        let name = match parameter {
-            GenericParam::Lifetime(_) => return true,
-            GenericParam::Type(parameter) => &parameter.ident,
-            GenericParam::Const(parameter) => &parameter.ident,
-        };
+        if let GenericParam::Lifetime(_) = parameter {
+            return true;
+        }
+        let name = parameter_name(parameter);
+        let mut for_handle = WITHOUT_ARGUMENTS.iter().chain(&["cache"]);
         let names = |tokens: &dyn ToTokens| tokens::find_word(tokens, name).is_some();
         self.arguments.iter().any(|argument| names(&argument.ty))
             && !self
@@ -106,6 +143,7 @@ impl Method {
                 .chain(self.cache_arguments())
                 .any(|argument| names(&argument.ty))
             && !self.options.key.iter().any(|part| names(&part.ty) || names(&part.value))
+            && !for_handle.any(|option| names(&self.options.expr(option)))
             && !names(self.success_type())
             && !self.function.body.as_ref().is_some_and(|body| names(&body.statements))
     }

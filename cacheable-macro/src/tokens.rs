@@ -98,6 +98,39 @@ pub fn rewrite(
     rewritten
 }
 
+/// Makes an error about `generated` point at the user's tokens. Lints still see it as generated.
+pub fn located_at(user: impl ToTokens, generated: TokenStream) -> TokenStream {
+    let (user, mut generated) = (trees(user), trees(generated));
+    let (Some(first), Some(last)) = (user.first(), user.last()) else {
+        return quote!(#(#generated)*);
+    };
+    // The compiler takes a node's span from its first and last tokens, and `::` is two trees.
+    let start = (0..=usize::from(is_path_separator(&generated))).map(|position| (position, first));
+    for (position, place) in start.chain([(generated.len() - 1, last)]) {
+        let span = generated[position].span().located_at(place.span());
+        generated[position].set_span(span);
+    }
+    quote!(#(#generated)*)
+}
+
+/// Replaces the lifetimes that `is_replaced` accepts.
+pub fn replace_lifetimes(
+    ty: impl ToTokens,
+    is_replaced: impl Fn(&Ident) -> bool,
+    replacement: &TokenStream,
+) -> TokenStream {
+    rewrite(ty, &|rest| match rest {
+        [tick, TokenTree::Ident(name), ..] if is_punct(Some(tick), '\'') && is_replaced(name) => {
+            Some((2, replacement.clone()))
+        }
+        _ => None,
+    })
+}
+
+pub fn elide_lifetimes(ty: impl ToTokens) -> TokenStream {
+    replace_lifetimes(ty, |lifetime| lifetime != "static", &quote!('_))
+}
+
 pub fn delimited(delimiter: Delimiter, inside: TokenStream, span: Span) -> TokenStream {
     let mut group = Group::new(delimiter, inside);
     group.set_span(span);

@@ -2,67 +2,107 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::Path;
+use syn::{Ident, Type};
 
 use super::Emitter;
 use super::body::Captures;
-use crate::method::handle_name;
-use crate::parse::Flavor;
-use crate::tokens::private;
+use crate::method::handle_path;
+use crate::parse::{Argument, Borrow, Flavor, Passing, Single, ungroup};
+use crate::tokens::{self, private};
 
 impl Emitter<'_> {
-    pub fn batch(&self, single: &Path) -> TokenStream {
+    pub fn batch(&self, single: &Single) -> TokenStream {
         let (method, rt, wrapper) = (self.method, &self.rt, self.wrapper());
         let (options, returns) = (&method.options, &method.returns);
-        let [handle, batch, missing, done] = ["handle", "batch", "missing", "done"].map(private);
-        let keys = method.key_arguments().map(|keys| &keys.name).next();
-
-        let mut single = single.clone();
-        if let Some(last) = single.segments.last_mut() {
-            last.ident = handle_name(&last.ident);
-        }
-        let get_handle = match (method.function.receiver(), single.segments.len()) {
-            (Some(receiver), 1) => quote!(#receiver.#single()),
-            (Some(receiver), _) => quote!(#single(#receiver)),
-            (None, 1) if method.in_annotated_impl => quote!(Self::#single()),
-            (None, _) => quote!(#single()),
-        };
+        let [handle, slice, batch, missing, done] =
+            ["handle", "slice", "batch", "missing", "done"].map(private);
+        let Argument { name: keys, ty, .. } = method.key_arguments().next().expect("checked");
 
         let (load_options, caller, errors) =
             (self.options(true), self.caller(), self.error_sharing());
         let valid = options.expr("validate").map_or(quote!(true), |valid| quote!(#valid));
-        let mut start =
-            quote!(#rt::Batch::look_up(&#handle, #keys, #valid, #load_options, #caller));
+        let mut start = quote! {
+            #rt::Batch::look_up(&#handle, #slice, #valid, #rt::Options::DEFAULT #load_options, #caller)
+        };
         if let Some(bypass) = options.expr("bypass") {
-            start = quote!(if (#bypass) { #rt::Batch::bypassing(&#handle, #keys) } else { #start });
+            start =
+                quote!(if (#bypass) { #rt::Batch::bypassing(&#handle, #slice) } else { #start });
         }
-        let mut body =
-            wrapper.runnable(&self.bind_patterns(), wrapper.statements(), Captures::Borrow);
-        if method.flavor == Flavor::Sync {
-            body = quote!(async { #rt::run(#body) });
-        }
+        let narrowed = match ungroup(Passing::of(ty).inner()) {
+            Type::Slice(_) => quote!(#missing.as_slice()),
+            _ => quote!(&#missing),
+        };
         let next = wrapper.resolve(&quote!(#batch.next::<#returns>(#errors)));
+        let (lend, body) = self.body_of_round();
         let load = wrapper.resolve(&quote!(#batch.load::<#returns>(#errors, #body)));
-        let (patterns, answer) =
-            (self.bind_patterns_for_options(), self.or_fallback(&quote!(#done)));
-        let ty =
-            method.key_arguments().map(|keys| crate::parse::Passing::of(&keys.ty).inner()).next();
+        let (patterns, get_handle) = (self.bind_patterns_for_options(), self.handle_of(single));
+        let answer = self.or_fallback(&quote!(#done), &quote!());
         wrapper.function_with(&quote! {
             #patterns
             let #handle = #get_handle;
-            let mut #batch = #start;
+            let #slice = #rt::batch_keys(&#handle, #keys);
+            let mut #batch = #rt::batch_types(&#handle).returning::<#returns>().batch(#start);
             let #done = loop {
                 let #missing = match #next {
                     #rt::ControlFlow::Continue(#missing) => #missing,
                     #rt::ControlFlow::Break(#done) => break #done,
                 };
                 #[allow(unused_variables, unused_mut)]
-                let mut #keys: &#ty = &#missing;
+                let mut #keys = #narrowed;
+                #lend
                 if let #rt::Some(#done) = #load {
                     break #done;
                 }
             };
             #answer
         })
+    }
+
+    fn handle_of(&self, Single { path, cache_arguments }: &Single) -> TokenStream {
+        let (method, function) = (self.method, handle_path(path));
+        let (receiver, arguments) = (method.function.receiver(), quote!(#(#cache_arguments),*));
+        let owner = match (method.options.path("handle"), &receiver) {
+            _ if path.segments.len() > 1 => quote!(),
+            (Some(declarer), _) => quote!(<Self as #declarer>::),
+            (None, Some(receiver)) => return quote!(#receiver.#function(#arguments)),
+            (None, None) if method.has_self_type() => quote!(Self::),
+            (None, None) => quote!(),
+        };
+        let receiver = receiver.map(|receiver| match method.function.borrows_receiver() {
+            Some(_) => quote!(#receiver,),
+            None => quote!(&*#receiver,),
+        });
+        quote!(#owner #function(#receiver #arguments))
+    }
+
+    /// Statements that lend the body what it would otherwise keep, and the body as a future.
+    fn body_of_round(&self) -> (TokenStream, TokenStream) {
+        let (method, rt, wrapper) = (self.method, &self.rt, self.wrapper());
+        let (mut lend, mut statements) = (TokenStream::new(), wrapper.statements());
+        // A body that makes its own future moves the arguments into it.
+        if matches!(method.flavor, Flavor::ImplFuture | Flavor::BoxedFuture) {
+            let lent = |name: &Ident, borrow| match borrow {
+                Some(Borrow::Shared) => quote!(#name),
+                Some(Borrow::Mutable(_)) => quote!(&mut *#name),
+                None => quote!(#rt::Clone::clone(&#name)),
+            };
+            let is_lent =
+                |argument: &&Argument| method.is_skipped(argument) && method.body_uses(argument);
+            for Argument { name, ty, .. } in method.arguments.iter().filter(is_lent) {
+                let lent = lent(name, Borrow::of(ty));
+                lend.extend(quote!(#[allow(unused_variables, unused_mut)] let mut #name = #lent;));
+            }
+            if let Some(receiver) = method.function.receiver() {
+                let (this, lent) =
+                    (private("this"), lent(&receiver, method.function.borrows_receiver()));
+                lend.extend(quote!(let #this = #lent;));
+                statements = tokens::rename_self(&statements, &this);
+            }
+        }
+        let body = wrapper.runnable(&self.bind_patterns(), statements, Captures::Borrow);
+        match method.flavor {
+            Flavor::Sync => (lend, quote!(async { #rt::run(#body) })),
+            _ => (lend, body),
+        }
     }
 }

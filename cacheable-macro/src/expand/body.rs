@@ -1,7 +1,7 @@
 //! Wraps a function's body so that the runtime can run it, and puts new statements in its place.
 
 use proc_macro2::{Delimiter, Span, TokenStream};
-use quote::quote;
+use quote::{ToTokens, quote};
 
 use crate::parse::{Flavor, Function};
 use crate::tokens::{self, delimited};
@@ -14,10 +14,8 @@ pub struct Wrapper<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Captures {
     Move,
-    /// For a body that may run more than once.
+    /// For a body that may run more than once, or whose arguments are read after it.
     Borrow,
-    /// `Move`, where nothing may be tied to the call's lifetimes.
-    Detach,
 }
 
 impl Wrapper<'_> {
@@ -55,12 +53,11 @@ impl Wrapper<'_> {
             Flavor::Sync if prelude.is_empty() => return quote!(#capture || -> #returns #block),
             Flavor::Sync => return quote!(#capture || -> #returns { #prelude #block }),
             Flavor::Async => quote!(if false { return #rt::returns::<#returns>(); } #block),
-            Flavor::BoxedFuture if captures != Captures::Detach => {
-                let output = &self.function.sig.output;
+            Flavor::ImplFuture => quote!(#rt::run_future::<#returns, _>(#capture || #block).await),
+            Flavor::BoxedFuture => {
+                // The body may be given copies that do not live as long as the arguments.
+                let output = tokens::elide_lifetimes(&self.function.sig.output);
                 quote!(#rt::run(#capture || #output #block).await)
-            }
-            Flavor::ImplFuture | Flavor::BoxedFuture => {
-                quote!(#rt::run_future::<#returns, _>(#capture || #block).await)
             }
         };
         quote!(async #capture { #prelude #awaited })
@@ -77,14 +74,15 @@ impl Wrapper<'_> {
 
     /// The function as it was written, with these statements for a body.
     pub fn function_with(&self, statements: &TokenStream) -> TokenStream {
-        let (Function { attrs, vis, sig, body }, rt) = (self.function, self.rt);
-        let inner_attrs = body.iter().flat_map(|body| &body.inner_attrs);
-        let statements = match self.flavor() {
-            Flavor::Sync | Flavor::Async => statements.clone(),
-            Flavor::ImplFuture => quote!(async move { #statements }),
-            Flavor::BoxedFuture => quote!(#rt::Box::pin(async move { #statements })),
-        };
-        let block = delimited(Delimiter::Brace, quote!(#(#inner_attrs)* #statements), self.span());
-        quote!(#(#attrs)* #vis #sig #block)
+        let (mut function, rt) = (self.function.clone(), self.rt);
+        if let Some(body) = &mut function.body {
+            body.statements = match self.flavor() {
+                Flavor::Sync | Flavor::Async => statements.clone(),
+                // A bare block would make clippy suggest an `async fn`.
+                Flavor::ImplFuture => quote!(::core::convert::identity(async move { #statements })),
+                Flavor::BoxedFuture => quote!(#rt::Box::pin(async move { #statements })),
+            };
+        }
+        function.into_token_stream()
     }
 }

@@ -1,12 +1,12 @@
-//! The types and options that a method and its handle both give to the runtime.
+//! The options that a method and its handle give to the runtime.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::Expr;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Expr, GenericParam, Ident, Type};
 
-use super::{Emitter, tuple};
+use super::Emitter;
 use crate::parse::{KeyPart, Passing, Time};
 use crate::tokens::{self, private};
 
@@ -14,44 +14,6 @@ use crate::tokens::{self, private};
 const FOR_LOADS: [&str; 3] = ["timeout", "limits", "defer"];
 
 impl Emitter<'_> {
-    fn key_type(&self, ty: &Type) -> TokenStream {
-        let krate = &self.krate;
-        match Passing::of(ty) {
-            Passing::Owned(inner) => quote!(#krate::key::Owned<#inner>),
-            Passing::Borrowed(inner) => quote!(#krate::key::Borrowed<#inner>),
-            Passing::OptionBorrowed(inner) => quote!(#krate::key::OptionBorrowed<#inner>),
-        }
-    }
-
-    /// The type of the key parts that a handle's callers pass.
-    pub fn passed_key_type(&self) -> TokenStream {
-        let arguments = self.method.key_arguments().map(|argument| &argument.ty);
-        let parts = self.method.key_parts().1.into_iter().map(|part| &part.ty);
-        tuple(arguments.chain(parts).map(|ty| self.key_type(ty)))
-    }
-
-    /// The `Option` or `Vec` in the return type, named without the function's own parameters.
-    pub fn value_type(&self) -> TokenStream {
-        let (method, rt) = (self.method, &self.rt);
-        let generics = &method.function.sig.generics;
-        let names_incidental_type = generics.params.iter().any(|parameter| match parameter {
-            GenericParam::Type(ty) => {
-                method.is_incidental(parameter)
-                    && tokens::find_word(&method.returns, &ty.ident).is_some()
-            }
-            _ => false,
-        });
-        let returns = if names_incidental_type { method.success_type() } else { &method.returns };
-        let returns = tokens::rewrite(returns, &|rest| {
-            let is_own = |own: &syn::LifetimeParam| {
-                tokens::is_word(rest.get(1), &own.lifetime.ident.to_string())
-            };
-            (tokens::is_punct(rest.first(), '\'') && generics.lifetimes().any(is_own))
-                .then(|| (2, quote!('static)))
-        });
-        quote!(<fn(&()) -> #returns as #rt::Signature>::Value)
-    }
-
     /// Evaluates `key(..)` parts, and returns those statements with the borrowed view of each part.
     pub fn evaluate(parts: &[&KeyPart], prefix: &str) -> (TokenStream, Vec<TokenStream>) {
         let evaluate = |(position, KeyPart { ty, value, .. }): (usize, &&KeyPart)| {
@@ -65,45 +27,8 @@ impl Emitter<'_> {
         parts.iter().enumerate().map(evaluate).unzip()
     }
 
-    /// Statements that find the method in its cache, as `__method`, and the view of its bound parts.
-    pub fn find_method(&self, explain_missing_field: bool) -> (TokenStream, TokenStream) {
-        let (rt, options) = (&self.rt, &self.method.options);
-        let (cache, method) = (private("cache"), private("method"));
-        let bound = self.method.key_parts().0;
-        let bound_type = tuple(bound.iter().map(|part| self.key_type(&part.ty)));
-        let (key_type, value_type) = (self.passed_key_type(), self.value_type());
-        let (parts, views) = Self::evaluate(&bound, "bound");
-        let (site, setup) = (self.site(), self.setup());
-
-        let find_cache = match (options.expr("cache"), self.method.function.receiver()) {
-            (Some(expr), _) => quote!(let #cache = &(#expr);),
-            (None, Some(receiver)) => {
-                let field = Ident::new("cache", receiver.span());
-                let field = quote_spanned!(receiver.span()=> #receiver.#field);
-                let (probe, require) = (private("field"), Ident::new("require", receiver.span()));
-                let explain = quote! {{
-                    use #rt::cache_field::*;
-                    let #probe = #rt::CacheField::new();
-                    #field.__is_the_field(&#probe);
-                    #probe.#require::<Self>();
-                }};
-                let explain = explain_missing_field.then_some(explain);
-                quote!(#explain let #cache = &#field;)
-            }
-            (None, None) => {
-                let krate = &self.krate;
-                quote!(let #cache = #krate::Cache::global();)
-            }
-        };
-        let statements = quote! {
-            #find_cache
-            let #method = #rt::method::<#bound_type, #key_type, #value_type, _>(#cache, #site, || #setup);
-            #parts
-        };
-        (statements, tuple(views))
-    }
-
-    fn setup(&self) -> TokenStream {
+    /// The options that are read when a method first uses a `Cache`.
+    pub fn setup(&self) -> TokenStream {
         let (rt, options) = (&self.rt, &self.method.options);
         let own_name = self.method.function.sig.ident.unraw().to_string();
         let name = match options.expr("name") {
@@ -121,17 +46,17 @@ impl Emitter<'_> {
                 true => quote!(#rt::type_name::<Self>()),
                 false => quote!(""),
             };
-            let generics = self.companion_generics();
+            let generics = self.handle_generics();
             let types = generics.type_params().map(|parameter| &parameter.ident);
             let constants = generics.const_params().map(|parameter| &parameter.ident);
             quote!(.#option(&#name, &#version, #owner, &[#(&#rt::type_name::<#types>(),)* #(&#constants,)*]))
         });
         let key_type = self.passed_key_type();
-        let describe = quote!({ use #rt::key_text::*; (&#rt::probe::<#key_type>()).describer() });
+        let describe = quote!(#rt::Probe::<#key_type>::NEW.describer());
         quote!(#rt::Setup::new(#name) #(#sizes)* #remote .describe_keys(#describe))
     }
 
-    /// The options that are read on a miss, or for a handle.
+    /// Calls that set the options which are read on a miss, or for a handle.
     pub fn options(&self, for_load: bool) -> TokenStream {
         let (rt, options, value) = (&self.rt, &self.method.options, private("value"));
         let wanted = options
@@ -159,14 +84,7 @@ impl Emitter<'_> {
             };
             Some(quote!(.#name(#argument)))
         });
-        let start = match options.path("batch") {
-            Some(_) => quote!(#rt::Options::DEFAULT),
-            None => {
-                let value_type = self.value_type();
-                quote!(#rt::Options::<#value_type>::DEFAULT)
-            }
-        };
-        quote!(#start #(#calls)*)
+        calls.collect()
     }
 
     /// A closure that says who is asking.
@@ -186,19 +104,22 @@ impl Emitter<'_> {
         {
             return quote!(#rt::ErrorSharing::OFF);
         }
-        quote!({ use #rt::error_sharing::*; (&#rt::probe::<<#returns as #rt::Answer>::Error>()).error_sharing() })
+        quote!(#rt::Probe::<#returns>::NEW.error_sharing())
     }
 
-    /// Turns what a load gave into the function's return value.
-    pub fn or_fallback(&self, loaded: &TokenStream) -> TokenStream {
+    /// Turns what a load gave into the function's return value. `prelude` precedes `fallback`.
+    pub fn or_fallback(&self, loaded: &TokenStream, prelude: &TokenStream) -> TokenStream {
         let (rt, returns, options) = (&self.rt, &self.method.returns, &self.method.options);
         let can_refuse = options.name("limits").is_some()
             || options.name("timeout").is_some()
             || options.flag("defer") == Some(true);
         match options.expr("fallback") {
-            Some(fallback) => quote!(#rt::or_fallback::<#returns>(#loaded, #fallback)),
+            Some(fallback) => quote!(#rt::or_fallback::<#returns>(#loaded, { #prelude #fallback })),
             None if can_refuse => {
-                quote!(#rt::or_fallback(#loaded, <#returns as #rt::Refusable>::refused))
+                let returns = self.at_return_type(quote!(#rt::Same<#returns>));
+                let refused = self.at_return_type(quote!(<#returns as #rt::Refusable>::refused));
+                let function = self.at_return_type(quote!(#rt::or_fallback));
+                self.at_return_type(quote!(#function(#loaded, #refused)))
             }
             None => quote!(#rt::never_refused(#loaded)),
         }

@@ -5,7 +5,7 @@ use quote::quote;
 
 use super::body::{Captures, Wrapper};
 use super::{runtime_crate, tuple};
-use crate::parse::{Flavor, Function, Target, Targets};
+use crate::parse::{Argument, Flavor, Function, Target, Targets};
 use crate::tokens::{self, private};
 
 pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> TokenStream {
@@ -16,7 +16,11 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
 
     let (mut before, mut after) = (TokenStream::new(), TokenStream::new());
     for (position, Target { handle, key, result }) in targets.iter().enumerate() {
-        match (key.as_ref().map(tuple), result) {
+        let key = key.as_ref().map(|parts| match &parts[..] {
+            [only] => quote!(#only),
+            parts => tokens::located_at(quote!(#(#parts)*), tuple(parts)),
+        });
+        match (key, result) {
             (None, _) => before.extend(quote!(#eviction.all(&#handle);)),
             (Some(key), None) => before.extend(quote!(#eviction.key(&#handle, #key);)),
             (Some(key), Some(result)) => {
@@ -29,7 +33,9 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
     }
 
     let (flavor, returns) = function.flavor();
-    let body = wrapper.runnable(&TokenStream::new(), wrapper.statements(), Captures::Move);
+    let captures =
+        if reads_arguments(&after, function) { Captures::Borrow } else { Captures::Move };
+    let body = wrapper.runnable(&TokenStream::new(), wrapper.statements(), captures);
     let confirm = wrapper.resolve(&quote!(#eviction.finish()));
     // An error that is not `Send` must not be held across an await.
     let (run, confirm_after_error) = match flavor {
@@ -38,7 +44,7 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
     };
     let find_kind = match tokens::find_impl_trait(&returns) {
         Some(_) => quote!(#rt::AsPlain),
-        None => quote!({ use #rt::outcome_kind::*; (&#rt::probe::<#returns>()).outcome_kind() }),
+        None => quote!(#rt::Probe::<#returns>::NEW.outcome_kind()),
     };
     wrapper.function_with(&quote! {
         let mut #eviction = #rt::Eviction::new();
@@ -55,4 +61,10 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
         #rt::ignore(#confirm);
         #kind.join(#rt::Ok(#success))
     })
+}
+
+fn reads_arguments(statements: &TokenStream, function: &Function) -> bool {
+    let arguments = function.clone().name_arguments();
+    let mut variables = arguments.iter().flat_map(Argument::variables).chain(function.receiver());
+    variables.any(|variable| tokens::find_variable(statements, &variable).is_some())
 }

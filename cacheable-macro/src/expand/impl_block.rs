@@ -2,114 +2,156 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{Attribute, Error, Ident, ImplItem, ImplItemFn, ItemImpl, Meta, Result};
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Ident, ImplItem, ItemImpl, Meta, Result, Token, Visibility, parse_quote};
 
-use super::Expansion;
+use super::{Expansion, beside};
 use crate::check;
-use crate::parse::{Flavor, Function, Options};
+use crate::method::Place;
+use crate::parse::{Flavor, Function, Options, Time, types_and_constants};
 use crate::tokens;
 
-pub fn expand(defaults: TokenStream, mut block: ItemImpl) -> TokenStream {
-    let mut errors = Vec::new();
-    let defaults = syn::parse2(defaults)
-        .and_then(|defaults| check::impl_defaults(&defaults).map(|()| defaults));
-    let defaults = defaults.map_err(|error| errors.push(error)).unwrap_or_default();
+pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
+    let defaults = syn::parse2(written.clone())
+        .and_then(|defaults| check::impl_defaults(&defaults, &block).map(|()| defaults));
+    let home = check::inherent_home(&block);
+    let is_in_self = |name| tokens::find_word(&block.self_ty, name).is_some();
+    let place = match types_and_constants(&block.generics).all(is_in_self) {
+        true => Place::Impl,
+        false => Place::ImplBeyondSelf,
+    };
 
-    let mut companions = Vec::new();
-    for item in &mut block.items {
-        let ImplItem::Fn(function) = item else { continue };
-        let Some(position) = function.attrs.iter().position(is_cacheable) else { continue };
-        let attribute = function.attrs.remove(position);
-        match method(function, &attribute, &defaults) {
-            Ok(Expansion { function, companion }) => {
-                *item = ImplItem::Verbatim(function);
-                companions.extend((!companion.is_empty()).then_some(companion));
+    let mut homeless = Vec::new();
+    for item in std::mem::take(&mut block.items).into_iter().flat_map(split_on_condition) {
+        let Some((function, own)) = annotated(&item) else {
+            block.items.push(item);
+            continue;
+        };
+        let all_options = quote!(#written, #own);
+        let stays = block.trait_.is_none() || names_declarer(&all_options);
+        let expand = || {
+            let options = options(own, &function, &defaults.clone()?)?;
+            let expansion = super::method(function.clone(), options, place)?;
+            match !stays && expansion.handle.is_some() {
+                true => home.clone().map(|()| expansion),
+                false => Ok(expansion),
             }
-            Err(error) => errors.push(error),
+        };
+        let Expansion { function, handle } =
+            expand().unwrap_or_else(|error| Expansion::failed(&error, &function, &all_options));
+        block.items.push(ImplItem::Verbatim(function));
+        match stays {
+            true => block.items.extend(handle.map(ImplItem::Verbatim)),
+            false => homeless.extend(handle),
         }
     }
-    let inherent = match &block.trait_ {
-        Some(_) if companions.is_empty() => TokenStream::new(),
-        Some(_) => inherent_impl(&block, &companions)
-            .map_err(|error| errors.push(error))
-            .unwrap_or_default(),
-        None => {
-            block.items.extend(companions.into_iter().map(ImplItem::Verbatim));
-            TokenStream::new()
-        }
-    };
-    let errors = errors.iter().map(Error::to_compile_error);
-    quote!(#(#errors)* #block #inherent)
+
+    let inherent = (home.is_ok() && !homeless.is_empty()).then(|| inherent_impl(&block, &homeless));
+    match defaults {
+        Ok(_) => quote!(#block #inherent),
+        Err(error) => beside(&error, quote!(#block #inherent)),
+    }
 }
 
-fn is_cacheable(attribute: &Attribute) -> bool {
-    attribute.path().segments.last().is_some_and(|last| last.ident == "cacheable")
+/// Whether the options, which may not parse, include `handle = Trait`.
+fn names_declarer(options: &TokenStream) -> bool {
+    tokens::trees(options).windows(3).any(|option| {
+        let is = |position, word| tokens::is_word(option.get(position), word);
+        is(0, "handle") && tokens::is_punct(option.get(1), '=') && !is(2, "true") && !is(2, "false")
+    })
 }
 
-fn method(written: &ImplItemFn, attribute: &Attribute, defaults: &Options) -> Result<Expansion> {
-    let mut options: Options = match &attribute.meta {
-        Meta::Path(_) => Options::default(),
-        _ => attribute.parse_args()?,
+/// Turns a method under `#[cfg_attr(condition, cacheable)]` into one for each case. Left to the
+/// compiler, the attribute would be expanded later, without the defaults.
+fn split_on_condition(item: ImplItem) -> Vec<ImplItem> {
+    let ImplItem::Fn(function) = &item else { return vec![item] };
+    let found = function.attrs.iter().enumerate().find_map(|(position, attribute)| {
+        conditional_attributes(attribute).map(|found| (position, found))
+    });
+    let Some((position, (condition, attributes))) = found else { return vec![item] };
+    let (mut with, mut without) = (function.clone(), function.clone());
+    let added = attributes.iter().map(|attribute| parse_quote!(#[#attribute]));
+    with.attrs.splice(position..=position, added.chain([parse_quote!(#[cfg(#condition)])]));
+    without.attrs[position] = parse_quote!(#[cfg(not(#condition))]);
+    [with, without].into_iter().map(ImplItem::Fn).flat_map(split_on_condition).collect()
+}
+
+/// The condition and the attributes of a `cfg_attr` that holds ours.
+fn conditional_attributes(
+    attribute: &Attribute,
+) -> Option<(TokenStream, Punctuated<Meta, Token![,]>)> {
+    let list = attribute.meta.require_list().ok().filter(|list| list.path.is_ident("cfg_attr"))?;
+    let trees = tokens::trees(&list.tokens);
+    let comma = trees.iter().position(|tree| tokens::is_punct(Some(tree), ','))?;
+    let (condition, rest) = (&trees[..comma], &trees[comma + 1..]);
+    tokens::find(quote!(#(#rest)*), &|_, rest| tokens::is_word(rest.first(), "cacheable"))?;
+    let attributes = Punctuated::parse_terminated.parse2(quote!(#(#rest)*)).ok()?;
+    Some((quote!(#(#condition)*), attributes))
+}
+
+/// An annotated method without its attribute, and that attribute's options.
+fn annotated(item: &ImplItem) -> Option<(Function, TokenStream)> {
+    let ImplItem::Fn(written) = item else { return None };
+    let position = written.attrs.iter().position(|attribute| {
+        attribute.path().segments.last().is_some_and(|last| last.ident == "cacheable")
+    })?;
+    let mut function: Function = syn::parse2(written.to_token_stream()).ok()?;
+    let options = match function.attrs.remove(position).meta {
+        Meta::Path(_) => TokenStream::new(),
+        Meta::List(list) => list.tokens,
+        Meta::NameValue(pair) => pair.value.into_token_stream(),
     };
-    let function: Function = syn::parse2(written.to_token_stream())?;
-    let (is_batch, is_sync) =
-        (options.path("batch").is_some(), function.flavor().0 == Flavor::Sync);
+    Some((function, options))
+}
+
+/// A method's own options, and those of the defaults that can apply to it.
+fn options(own: TokenStream, function: &Function, defaults: &Options) -> Result<Options> {
+    let mut options: Options = syn::parse2(own)?;
+    let is_batch = options.batch().is_some();
     let is_local = options.expr("remote").is_none();
-    options.inherit(defaults, |option: &Ident| match &*option.to_string() {
-        "timeout" if is_sync => false,
+    let never_expires = matches!(options.time("ttl"), Some(Time::Never));
+    options.inherit(defaults, |option| match &*option.to_string() {
+        "timeout" if function.flavor().0 == Flavor::Sync => false,
         "local_ttl" | "version" if is_local => false,
+        "stale" if never_expires => false,
         option => !is_batch || check::BATCH_OPTIONS.contains(&option),
     });
-    let is_argument = |name: &&Ident| {
-        tokens::find(&function.sig.inputs, &|_, rest| {
-            matches!(&rest[0], TokenTree::Ident(word) if word == *name)
-                && tokens::is_punct(rest.get(1), ':')
-        })
-        .is_some()
-    };
+    let arguments = function.clone().name_arguments();
+    let is_argument = |name: &&Ident| arguments.iter().any(|argument| argument.name == **name);
     options.skip.extend(defaults.skip.iter().filter(is_argument).cloned());
-    super::method(function, options, true)
+    Ok(options)
 }
 
 /// A trait impl can hold only the trait's own methods.
-fn inherent_impl(block: &ItemImpl, companions: &[TokenStream]) -> Result<TokenStream> {
+fn inherent_impl(block: &ItemImpl, handles: &[TokenStream]) -> TokenStream {
     let ItemImpl { attrs, generics, self_ty, trait_, items, .. } = block;
-    let mut types = generics.type_params().map(|parameter| &parameter.ident);
-    if let Some(parameter) = types.find(|parameter| tokens::find_word(self_ty, parameter).is_none())
-    {
-        let message = format!(
-            "`{parameter}` is not part of the implementing type, so an inherent impl cannot hold the handles; \
-             remove the attribute from the impl block, and put `#[cacheable]` on the trait's methods"
-        );
-        return Err(Error::new(parameter.span(), message));
-    }
     let trait_ = trait_.as_ref().map(|(path, _)| path);
-    let is_trait_item = |tree: &TokenTree| {
+    let is_associated_type = |tree: &TokenTree| {
         items.iter().any(|item| matches!((item, tree), (ImplItem::Type(item), TokenTree::Ident(name)) if item.ident == *name))
     };
-    let companions = companions.iter().map(|companion| {
-        tokens::rewrite(companion, &|rest| match rest {
+    let handles = handles.iter().map(|handle| {
+        let handle = tokens::rewrite(handle, &|rest| match rest {
             [owner, _, _, item, ..]
-                if tokens::is_word(Some(owner), "Self") && is_trait_item(item) =>
+                if tokens::is_word(Some(owner), "Self") && is_associated_type(item) =>
             {
                 Some((4, quote!(<Self as #trait_>::#item)))
             }
             _ => None,
-        })
-    });
-    let companions = companions.map(|companion| {
-        let mut companion: ImplItemFn = syn::parse2(companion)?;
-        if !companion.sig.ident.to_string().ends_with("_site") {
-            companion.vis = syn::parse_quote!(pub);
+        });
+        match syn::parse2::<Function>(handle.clone()) {
+            Ok(handle) => {
+                let vis = Visibility::Public(Token![pub](handle.sig.fn_token.span));
+                Function { vis, ..handle }.into_token_stream()
+            }
+            Err(_) => handle,
         }
-        Ok(companion)
     });
-    let companions = companions.collect::<Result<Vec<_>>>()?;
     let conditions = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
     let (parameters, _, where_clause) = generics.split_for_impl();
-    Ok(quote! {
+    quote! {
         #(#conditions)*
         #[allow(private_interfaces)]
-        impl #parameters #self_ty #where_clause { #(#companions)* }
-    })
+        impl #parameters #self_ty #where_clause { #(#handles)* }
+    }
 }

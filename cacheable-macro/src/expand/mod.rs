@@ -2,61 +2,100 @@
 
 mod batch;
 mod body;
+mod cache;
 mod configuration;
+mod detached;
 mod evict;
 mod handle;
 mod impl_block;
 mod single;
+mod site;
+mod types;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Error, Path, Result};
 
 use crate::check;
-use crate::method::Method;
+use crate::method::{Method, Place, handle_name};
 use crate::parse::{Function, Options, Targets};
+use crate::tokens;
 
-pub fn cacheable(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let Ok(function) = syn::parse2::<Function>(item.clone()) else {
-        let block = syn::parse2(item).map_err(|_| {
-            misplaced("`#[cacheable]` goes on a function, a method or an `impl` block")
-        })?;
-        return Ok(impl_block::expand(options, block));
-    };
-    let Expansion { function, companion } = method(function, syn::parse2(options)?, false)?;
-    Ok(quote!(#function #companion))
+pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
+    if let Ok(function) = syn::parse2::<Function>(item.clone()) {
+        let Expansion { function, handle } = syn::parse2(options.clone())
+            .and_then(|options| method(function.clone(), options, Place::Unknown))
+            .unwrap_or_else(|error| Expansion::failed(&error, &function, &options));
+        return quote!(#function #handle);
+    }
+    match syn::parse2(item.clone()) {
+        Ok(block) => impl_block::expand(&options, block),
+        Err(_) => beside(
+            &misplaced("`#[cacheable]` goes on a function, a method or an `impl` block"),
+            item,
+        ),
+    }
 }
 
-pub fn cache_evict(targets: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let function = syn::parse2::<Function>(item).ok().filter(|function| function.body.is_some());
-    let function = function
-        .ok_or_else(|| misplaced("`#[cache_evict]` goes on a function or a method with a body"))?;
-    let targets: Targets = syn::parse2(targets)?;
-    check::function(&function, "cache_evict")?;
-    Ok(evict::expand(&function, &targets))
+pub fn cache_evict(targets: TokenStream, item: TokenStream) -> TokenStream {
+    let expand = || {
+        let function =
+            syn::parse2::<Function>(item.clone()).ok().filter(|function| function.body.is_some());
+        let function = function.ok_or_else(|| {
+            misplaced("`#[cache_evict]` goes on a function or a method with a body")
+        })?;
+        let targets: Targets = syn::parse2(targets)?;
+        check::function(&function, "cache_evict")?;
+        Ok(evict::expand(&function, &targets))
+    };
+    expand().unwrap_or_else(|error| beside(&error, item))
 }
 
 fn misplaced(message: &str) -> Error {
     Error::new(Span::call_site(), format!("{message}; move or remove it"))
 }
 
-struct Expansion {
-    function: TokenStream,
-    /// The function that goes beside it, if any: usually the handle's.
-    companion: TokenStream,
+/// Keeps the item beside an error, so that its users do not add errors of their own.
+fn beside(error: &Error, item: impl ToTokens) -> TokenStream {
+    let error = error.to_compile_error();
+    quote!(#error #item)
 }
 
-fn method(function: Function, options: Options, in_annotated_impl: bool) -> Result<Expansion> {
-    let method = Method::new(function, options, in_annotated_impl);
+struct Expansion {
+    function: TokenStream,
+    /// The function that returns the handle, if there is to be one.
+    handle: Option<TokenStream>,
+}
+
+impl Expansion {
+    /// The function as written. The error is also in the handle's type, which silences its uses.
+    fn failed(error: &Error, function: &Function, options: &TokenStream) -> Self {
+        let has_no_handle = tokens::trees(options).windows(3).any(|option| {
+            let is = |position, word| tokens::is_word(option.get(position), word);
+            is(0, "batch") || is(0, "handle") && is(2, "false")
+        });
+        let (vis, name) = (&function.vis, handle_name(&function.sig.ident));
+        let receiver = function.receiver().map(|receiver| quote!(&#receiver));
+        let body = function.body.as_ref().map_or(quote!(;), |_| quote!({ loop {} }));
+        let length = error.to_compile_error();
+        Self {
+            function: beside(error, function),
+            handle: (!has_no_handle)
+                .then(|| quote!(#vis fn #name(#receiver) -> [(); #length] #body)),
+        }
+    }
+}
+
+fn method(function: Function, options: Options, place: Place) -> Result<Expansion> {
+    let method = Method::new(function, options, place);
     check::method(&method)?;
     let emitter = Emitter::new(&method);
-    let Function { attrs, vis, sig, body } = &method.function;
-    let function = match (body, method.options.path("batch")) {
-        (None, _) => quote!(#(#attrs)* #vis #sig;),
+    let function = match (&method.function.body, method.options.batch()) {
+        (None, _) => method.function.to_token_stream(),
         (Some(_), Some(single)) => emitter.batch(single),
         (Some(_), None) => emitter.single(),
     };
-    Ok(Expansion { function, companion: emitter.companion() })
+    Ok(Expansion { function, handle: method.has_handle().then(|| emitter.handle()) })
 }
 
 struct Emitter<'a> {
@@ -65,12 +104,19 @@ struct Emitter<'a> {
     krate: TokenStream,
     /// The path of its module for expansions.
     rt: TokenStream,
+    /// Different for each method that the attribute expands.
+    number: u64,
 }
 
 impl<'a> Emitter<'a> {
     fn new(method: &'a Method) -> Self {
         let krate = runtime_crate(method.options.path("crate"));
-        Self { method, rt: quote!(#krate::__expansion), krate }
+        Self {
+            method,
+            rt: quote!(#krate::__expansion),
+            krate,
+            number: site::number(&method.function),
+        }
     }
 }
 

@@ -1,22 +1,21 @@
 //! A method of one key. In outline, `fn by_id(&self, id: u64) -> R { body }` becomes:
 //!
 //! ```text
-//! let method = method(&self.cache, site, || setup);
-//! let miss = match method.lookup(&id) {
-//!     Answered(value) => return answer(value),
+//! let method = types.method(&self.cache, site, || setup);
+//! let load = match method.lookup(&id) {
+//!     Answered(value) => return method.answer(value),
 //!     Missed { hash } => method.miss(hash, &id, options),
 //! };
-//! load_sync(miss, move || body)
+//! load.run_sync(move || body)
 //! ```
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
-use syn::{ReceiverKind, Type};
+use quote::{ToTokens, format_ident, quote};
 
 use super::body::{Captures, Wrapper};
 use super::{Emitter, tuple};
-use crate::parse::{Argument, Flavor, Passing, ungroup};
-use crate::tokens::{self, private};
+use crate::parse::{Argument, Flavor, Passing};
+use crate::tokens::private;
 
 impl Emitter<'_> {
     pub fn wrapper(&self) -> Wrapper<'_> {
@@ -24,58 +23,91 @@ impl Emitter<'_> {
     }
 
     pub fn single(&self) -> TokenStream {
-        let (rt, options, returns) = (&self.rt, &self.method.options, &self.method.returns);
-        let [method, key, hash, value, miss] =
-            ["method", "key", "hash", "value", "miss"].map(private);
-        let (find_method, bound) = self.find_method(true);
+        let (method, wrapper) = (self.method, self.wrapper());
+        let (run, body) = match method.background_option() {
+            Some(_) => ("run_or_queue", self.detached_body()),
+            None => (
+                "run",
+                wrapper.runnable(&self.bind_patterns(), wrapper.statements(), Captures::Move),
+            ),
+        };
+        let (run, wait) = match method.flavor {
+            Flavor::Sync => (format_ident!("{run}_sync"), None),
+            _ => (format_ident!("{run}_async"), Some(quote!(.await))),
+        };
+        let (load, errors) = (private("load"), self.error_sharing());
+        let (copy, restore) = self.copy_for_fallback();
+        let answer = self.or_fallback(&quote!(#load.#run(#errors, #body) #wait), &restore);
+        let (patterns, look_up) = (self.bind_patterns_for_options(), self.look_up());
+        let lints = self.allow_underscores();
+        wrapper.function_with(&quote! {
+            #patterns
+            #lints
+            let #load = #look_up;
+            #copy
+            #answer
+        })
+    }
+
+    /// A block that returns from the function on a hit, and otherwise yields the load.
+    fn look_up(&self) -> TokenStream {
+        let (rt, options) = (&self.rt, &self.method.options);
+        let [types, method, key, hash, value] =
+            ["types", "method", "key", "hash", "value"].map(private);
+        let (find_method, bound) = self.find_method();
         let (parts, part_views) = Self::evaluate(&self.method.key_parts().1, "part");
         let passed = tuple(self.method.key_arguments().map(view).chain(part_views));
         let (load_options, caller) = (self.options(true), self.caller());
-
         let validate = options.expr("validate").map(|valid| {
-            quote! {
-                if let #rt::Some(#value) = #method.validate(#valid, #caller) {
-                    return #rt::answer::<#returns>(#value);
-                }
-            }
+            quote!(if let #rt::Some(#value) = #method.validate(#valid, #caller) { return #value; })
         });
-        let mut look_up = quote! {{
+        let mut look_up = quote! {
             #find_method
             #validate
             #parts
             let #key = (#bound, #passed);
             match #method.lookup(#key, #caller) {
-                #rt::Lookup::Answered(#value) => return #rt::answer::<#returns>(#value),
-                #rt::Lookup::Missed { hash: #hash } => #method.miss(#hash, #key, #load_options, #caller),
+                #rt::Lookup::Answered(#value) => return #method.answer(#value),
+                #rt::Lookup::Missed { hash: #hash } => {
+                    #method.miss(#hash, #key, #method.options() #load_options, #caller)
+                }
             }
-        }};
+        };
         if let Some(bypass) = options.expr("bypass") {
-            look_up = quote!(if (#bypass) { #rt::None } else #look_up);
+            look_up = quote!(if (#bypass) { #types.bypass() } else { #look_up });
         }
+        let requirements: TokenStream =
+            [self.require_cache_field(), self.require_site()].into_iter().flatten().collect();
+        let explain = (!requirements.is_empty())
+            .then(|| quote!(if false { use #rt::traits::*; #requirements }));
+        let declare_types = self.declare_types(&self.method.returns.to_token_stream());
+        quote!({ #explain #declare_types #look_up })
+    }
 
-        let (load, body) = match self.method.background_option() {
-            Some(_) => ("load_or_queue", self.detached_body()),
-            None => (
-                "load",
-                self.wrapper().runnable(
-                    &self.bind_patterns(),
-                    self.wrapper().statements(),
-                    Captures::Move,
-                ),
-            ),
+    /// An argument that the body ignores is still read, as part of the key.
+    fn allow_underscores(&self) -> Option<TokenStream> {
+        let is_ignored = |argument: &Argument| {
+            argument.pattern.is_none() && argument.name.to_string().starts_with('_')
         };
-        let (load, wait) = match self.method.flavor {
-            Flavor::Sync => (format_ident!("{load}_sync"), None),
-            _ => (format_ident!("{load}_async"), Some(quote!(.await))),
+        self.method
+            .key_arguments()
+            .any(is_ignored)
+            .then(|| quote!(#[allow(clippy::used_underscore_binding)]))
+    }
+
+    /// Statements that copy the arguments which both the body and `fallback` need, and rebind them.
+    fn copy_for_fallback(&self) -> (TokenStream, TokenStream) {
+        let (method, rt) = (self.method, &self.rt);
+        let is_needed = |argument: &&Argument| {
+            argument.pattern.is_none()
+                && matches!(Passing::of(&argument.ty), Passing::Owned(_))
+                && method.options_use(&["fallback"], argument)
         };
-        let (errors, patterns) = (self.error_sharing(), self.bind_patterns_for_options());
-        let answer =
-            self.or_fallback(&quote!(#rt::#load::<_, _, #returns>(#miss, #errors, #body) #wait));
-        self.wrapper().function_with(&quote! {
-            #patterns
-            let #miss = #look_up;
-            #answer
-        })
+        let copy = |(position, Argument { name, .. }): (usize, &Argument)| {
+            let copy = private(&format!("copy{position}"));
+            (quote!(let #copy = #rt::Clone::clone(&#name);), quote!(let #name = #copy;))
+        };
+        method.key_arguments().filter(is_needed).enumerate().map(copy).unzip()
     }
 
     pub fn bind_patterns(&self) -> TokenStream {
@@ -88,63 +120,16 @@ impl Emitter<'_> {
     /// Options see a pattern's variables through a copy, as the argument itself goes to the body.
     pub fn bind_patterns_for_options(&self) -> TokenStream {
         let (method, rt) = (self.method, &self.rt);
-        let per_call = ["bypass", "validate", "caller", "fallback", "limits", "cache"];
-        let exprs = per_call.into_iter().filter_map(|option| method.options.expr(option));
-        let exprs: Vec<_> =
-            exprs.chain(method.options.key.iter().map(|part| &part.value)).collect();
-        let bind = |Argument { name, pattern, .. }: &Argument| {
-            let is_used = exprs
-                .iter()
-                .flat_map(|expr| method.arguments_in(expr))
-                .any(|(used, _)| used.name == *name);
-            let pattern = pattern.as_ref().filter(|_| is_used)?;
+        let per_call = ["bypass", "validate", "caller", "fallback", "limits", "cache", "key"];
+        let bind = |argument: &Argument| {
+            let pattern =
+                argument.pattern.as_ref().filter(|_| method.options_use(&per_call, argument))?;
+            let name = &argument.name;
             Some(
                 quote!(#[allow(unused_variables, unused_mut)] let #pattern = #rt::Clone::clone(&#name);),
             )
         };
         method.arguments.iter().filter_map(bind).collect()
-    }
-
-    /// The body with its own copies of `self` and of borrowed arguments, so that it can outlive the call.
-    fn detached_body(&self) -> TokenStream {
-        let (method, rt) = (self.method, &self.rt);
-        let (mut keep, mut restore) = (TokenStream::new(), TokenStream::new());
-        let mut statements = self.wrapper().statements();
-        if let Some((receiver, written)) =
-            method.function.receiver().zip(method.function.sig.receiver())
-        {
-            let this = private("this");
-            let is_borrowed = match &written.kind {
-                ReceiverKind::Typed(_, ty) => matches!(ungroup(ty), Type::Reference(_)),
-                kind => matches!(kind, ReceiverKind::Reference(..)),
-            };
-            if is_borrowed {
-                keep.extend(quote!(let #this = #rt::keep_receiver(#receiver);));
-                restore.extend(quote!(let #this = &#this;));
-            } else {
-                let mutability = written.mutability;
-                keep.extend(quote!(let #mutability #this = #rt::keep_receiver(&#receiver);));
-            }
-            statements = tokens::rename_self(&statements, &this);
-        }
-        for (position, argument) in
-            method.key_arguments().enumerate().filter(|(_, argument)| method.body_uses(argument))
-        {
-            let (name, kept) = (&argument.name, private(&format!("kept{position}")));
-            let (owned, borrowed) = match Passing::of(&argument.ty) {
-                Passing::Owned(_) => continue,
-                Passing::Borrowed(_) => (quote!(#rt::Kept::new(#name)), quote!(#kept.get())),
-                Passing::OptionBorrowed(_) => {
-                    (quote!(#name.map(#rt::Kept::new)), quote!(#kept.as_ref().map(#rt::Kept::get)))
-                }
-            };
-            keep.extend(quote!(let #kept = #owned;));
-            restore
-                .extend(quote!(#[allow(unused_variables, unused_mut)] let mut #name = #borrowed;));
-        }
-        restore.extend(self.bind_patterns());
-        let body = self.wrapper().runnable(&restore, statements, Captures::Detach);
-        quote!({ #keep #body })
     }
 }
 

@@ -1,15 +1,18 @@
 //! A function's signature. Its body stays as raw tokens.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, FnArg, GenericArgument, Ident, Pat, PatIdent, PathArguments, Result, ReturnType,
-    Signature, Token, Type, TypeParamBound, Visibility, braced, parse_quote, parse_quote_spanned,
+    Attribute, FnArg, GenericArgument, GenericParam, Generics, Ident, Pat, PatIdent, PathArguments,
+    ReceiverKind, Result, ReturnType, Signature, Token, Type, TypeParamBound, Visibility, braced,
+    parse_quote, parse_quote_spanned,
 };
 
 use crate::tokens::{self, private};
 
+#[derive(Clone)]
 pub struct Function {
     pub attrs: Vec<Attribute>,
     pub vis: Visibility,
@@ -18,6 +21,7 @@ pub struct Function {
     pub body: Option<Body>,
 }
 
+#[derive(Clone)]
 pub struct Body {
     pub inner_attrs: Vec<Attribute>,
     pub statements: TokenStream,
@@ -41,6 +45,16 @@ impl Parse for Function {
             }
         };
         Ok(Self { attrs, vis, sig, body })
+    }
+}
+
+impl ToTokens for Function {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let Self { attrs, vis, sig, body } = self;
+        let body = body.as_ref().map_or(quote!(;), |Body { inner_attrs, statements, span }| {
+            tokens::delimited(Delimiter::Brace, quote!(#(#inner_attrs)* #statements), *span)
+        });
+        tokens.extend(quote!(#(#attrs)* #vis #sig #body));
     }
 }
 
@@ -86,6 +100,20 @@ impl Argument {
         let mut variables = Vec::new();
         collect(tokens::trees(pattern), &mut variables);
         variables
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Borrow {
+    Shared,
+    /// With the place of the `mut`.
+    Mutable(Span),
+}
+
+impl Borrow {
+    pub fn of(ty: &Type) -> Option<Self> {
+        let Type::Reference(reference) = ungroup(ty) else { return None };
+        Some(reference.mutability.map_or(Self::Shared, |keyword| Self::Mutable(keyword.span)))
     }
 }
 
@@ -155,10 +183,45 @@ impl Function {
         output.map_or((Flavor::Sync, written.clone()), |output| (flavor, output.clone()))
     }
 
+    /// Where a returned future is declared `'static`.
+    pub fn detached_future(&self) -> Option<Span> {
+        let (Flavor::ImplFuture | Flavor::BoxedFuture, output) = self.flavor() else { return None };
+        let find = |ty: &dyn ToTokens| {
+            tokens::find(ty, &|_, rest| tokens::is_word(rest.first(), "static"))
+        };
+        find(&self.sig.output).filter(|_| find(&output).is_none())
+    }
+
+    pub fn borrows_receiver(&self) -> Option<Borrow> {
+        let mutability = match &self.sig.receiver()?.kind {
+            ReceiverKind::Reference(_, _, mutability) => mutability,
+            ReceiverKind::Typed(_, ty) => return Borrow::of(ty),
+            _ => return None,
+        };
+        Some(mutability.map_or(Borrow::Shared, |keyword| Borrow::Mutable(keyword.span)))
+    }
+
     /// The user's own `self`, which inside `macro_rules!` differs from one made here.
     pub fn receiver(&self) -> Option<Ident> {
         self.sig.receiver().map(|receiver| Ident::new("self", receiver.self_token.span()))
     }
+}
+
+pub fn parameter_name(parameter: &GenericParam) -> &Ident {
+    match parameter {
+        GenericParam::Lifetime(parameter) => &parameter.lifetime.ident,
+        GenericParam::Type(parameter) => &parameter.ident,
+        GenericParam::Const(parameter) => &parameter.ident,
+    }
+}
+
+/// The parameters that instantiations differ in.
+pub fn types_and_constants(generics: &Generics) -> impl Iterator<Item = &Ident> {
+    generics
+        .params
+        .iter()
+        .filter(|parameter| !matches!(parameter, GenericParam::Lifetime(_)))
+        .map(parameter_name)
 }
 
 /// Looks through parentheses and the invisible groups of `macro_rules!`.
@@ -179,7 +242,7 @@ fn last_argument<'a>(path: &'a syn::Path, names: &[&str]) -> Option<&'a GenericA
     }
 }
 
-fn last_argument_of<'a>(ty: &'a Type, names: &[&str]) -> Option<&'a Type> {
+pub fn last_argument_of<'a>(ty: &'a Type, names: &[&str]) -> Option<&'a Type> {
     let Type::Path(ty) = ungroup(ty) else { return None };
     match last_argument(&ty.path, names)? {
         GenericArgument::Type(argument) => Some(argument),

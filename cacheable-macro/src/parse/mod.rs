@@ -5,8 +5,11 @@ mod function;
 mod options;
 mod targets;
 
-pub use function::{Argument, Flavor, Function, Passing, ungroup};
-pub use options::{KeyPart, Options, Time};
+pub use function::{
+    Argument, Borrow, Flavor, Function, Passing, last_argument_of, parameter_name,
+    types_and_constants, ungroup,
+};
+pub use options::{KeyPart, Options, Single, Time};
 pub use targets::{Target, Targets};
 
 /// Looks through the invisible group around an expression that came from `macro_rules!`.

@@ -17,6 +17,9 @@ enum Kind {
     Flag,
     Expr,
     Path,
+    /// A flag or a path.
+    Handle,
+    Batch,
     Skip,
     Key,
 }
@@ -36,7 +39,7 @@ const OPTIONS: &[(&str, Kind, &str)] = &[
     ("key", Kind::Key, "(tenant: u32 = self.tenant)"),
     ("bypass", Kind::Expr, " = self.in_transaction"),
     ("validate", Kind::Expr, " = id > 0"),
-    ("batch", Kind::Path, " = by_id"),
+    ("batch", Kind::Batch, " = by_id"),
     ("refresh", Kind::Time, r#" = "1m""#),
     ("defer", Kind::Flag, " = true"),
     ("stale", Kind::Time, r#" = "10m""#),
@@ -50,7 +53,7 @@ const OPTIONS: &[(&str, Kind, &str)] = &[
     ("name", Kind::Expr, r#" = "users""#),
     ("cache", Kind::Expr, " = self.cache"),
     ("crate", Kind::Path, " = ::cacheable_runtime"),
-    ("handle", Kind::Flag, " = false"),
+    ("handle", Kind::Handle, " = false"),
 ];
 
 #[derive(Clone)]
@@ -68,12 +71,21 @@ pub struct KeyPart {
     pub value: Expr,
 }
 
+/// The method whose entries a batch shares.
+#[derive(Clone)]
+pub struct Single {
+    pub path: Path,
+    /// What its handle's function takes: the arguments that its `cache` uses.
+    pub cache_arguments: Vec<Expr>,
+}
+
 #[derive(Clone)]
 enum Value {
     Time(Time),
     Flag(bool),
     Expr(Box<Expr>),
     Path(Path),
+    Single(Box<Single>),
     /// Kept in `skip` or `key`.
     List,
 }
@@ -128,6 +140,13 @@ impl Options {
         }
     }
 
+    pub fn batch(&self) -> Option<&Single> {
+        match self.get("batch")? {
+            (_, Value::Single(single)) => Some(single),
+            _ => None,
+        }
+    }
+
     /// Adds the defaults that `apply`. Key parts add up, as dropping a tenant would leak its rows.
     pub fn inherit(&mut self, defaults: &Self, apply: impl Fn(&Ident) -> bool) {
         for (name, value) in defaults.given.iter().filter(|(name, _)| apply(name)) {
@@ -161,12 +180,18 @@ impl Options {
                 self.key = list(input).map_err(reword)?;
                 Value::List
             }
-            Kind::Flag if input.is_empty() || input.peek(Token![,]) => Value::Flag(true),
+            Kind::Flag | Kind::Handle if input.is_empty() || input.peek(Token![,]) => {
+                Value::Flag(true)
+            }
             _ if input.parse::<Token![=]>().is_err() => return Err(usage(name.span())),
-            Kind::Flag => Value::Flag(input.parse::<LitBool>().map_err(reword)?.value),
+            Kind::Handle if !input.peek(LitBool) => Value::Path(input.parse().map_err(reword)?),
+            Kind::Flag | Kind::Handle => {
+                Value::Flag(input.parse::<LitBool>().map_err(reword)?.value)
+            }
             Kind::Path => Value::Path(input.parse().map_err(reword)?),
-            Kind::Expr => Value::Expr(Box::new(ungroup_expr(input.parse()?))),
-            Kind::Time => Value::Time(time(&name, ungroup_expr(input.parse()?))?),
+            Kind::Batch => Value::Single(input.parse().map_err(reword)?),
+            Kind::Expr => Value::Expr(Box::new(ungroup_expr(input.parse().map_err(reword)?))),
+            Kind::Time => Value::Time(time(&name, ungroup_expr(input.parse().map_err(reword)?))?),
         };
         self.given.push((name, value));
         Ok(())
@@ -179,7 +204,9 @@ impl Parse for Options {
         while !input.is_empty() {
             options.parse_one(input)?;
             if !input.is_empty() {
-                input.parse::<Token![,]>()?;
+                input.parse::<Token![,]>().map_err(|error| {
+                    Error::new(error.span(), "expected `,` and the next option")
+                })?;
             }
         }
         Ok(options)
@@ -193,6 +220,17 @@ impl Parse for KeyPart {
         let ty = input.parse()?;
         input.parse::<Token![=]>()?;
         Ok(Self { name, ty, value: input.parse()? })
+    }
+}
+
+impl Parse for Single {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let path = input.parse()?;
+        if input.peek(Token![.]) {
+            return Err(input.error("expected a name"));
+        }
+        let cache_arguments = if input.peek(token::Paren) { list(input)? } else { Vec::new() };
+        Ok(Self { path, cache_arguments })
     }
 }
 

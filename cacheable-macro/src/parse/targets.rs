@@ -1,10 +1,12 @@
 //! The targets of `#[cache_evict(..)]`.
 
+use quote::ToTokens;
 use syn::parse::{Parse, ParseStream};
-use syn::{Error, Expr, ExprRange, Pat, Path, Result, Token, parse_quote};
+use syn::punctuated::Punctuated;
+use syn::{Error, Expr, ExprRange, Pat, Path, Result, Token};
 
 use super::ungroup_expr;
-use crate::method::handle_name;
+use crate::method::{handle_name, handle_path};
 
 const USAGE: &str =
     "name a cached call, like `self.by_id(id)`, `self.search(..)` or `|user| self.by_id(user.id)`";
@@ -58,21 +60,25 @@ impl Target {
                 syn::Stmt::Expr(call, None) => return Self::new(call.clone()),
                 other => return Err(Error::new_spanned(other, USAGE)),
             },
-            Expr::MethodCall(call) => {
-                call.method = handle_name(&call.method);
-                std::mem::take(&mut call.args)
+            // The first list is for the handle's function: `by_id(db)(id)`.
+            Expr::Call(call) if matches!(*call.func, Expr::Call(_) | Expr::MethodCall(_)) => {
+                let key = std::mem::take(&mut call.args);
+                handle = (*call.func).clone();
+                rename_to_handle(&mut handle)?;
+                key
             }
-            Expr::Call(call) => {
-                let Expr::Path(mut function) = ungroup_expr((*call.func).clone()) else {
-                    return Err(Error::new_spanned(&call.func, USAGE));
-                };
-                if let Some(last) = function.path.segments.last_mut() {
-                    last.ident = handle_name(&last.ident);
-                }
-                call.func = parse_quote!(#function);
-                std::mem::take(&mut call.args)
+            _ => {
+                let is_by_path = matches!(handle, Expr::Call(_));
+                let arguments = rename_to_handle(&mut handle)?;
+                // `Repo::by_id(self, id)` passes its receiver like an argument.
+                let has_receiver = is_by_path
+                    && arguments
+                        .first()
+                        .is_some_and(|first| first.to_token_stream().to_string() == "self");
+                let mut all = std::mem::take(arguments).into_iter();
+                arguments.extend(all.by_ref().take(has_receiver.into()));
+                all.collect()
             }
-            other => return Err(Error::new_spanned(other, USAGE)),
         };
         let is_all = |argument: &&Expr| {
             matches!(argument, Expr::Range(ExprRange { start: None, end: None, .. }))
@@ -88,5 +94,24 @@ impl Target {
             }
         };
         Ok(Self { handle, key, result: None })
+    }
+}
+
+/// Turns a call of a cached function into a call of its handle's, and returns the arguments.
+fn rename_to_handle(call: &mut Expr) -> Result<&mut Punctuated<Expr, Token![,]>> {
+    match call {
+        Expr::MethodCall(call) => {
+            call.method = handle_name(&call.method);
+            Ok(&mut call.args)
+        }
+        Expr::Call(call) => {
+            let Expr::Path(mut function) = ungroup_expr((*call.func).clone()) else {
+                return Err(Error::new_spanned(&call.func, USAGE));
+            };
+            function.path = handle_path(&function.path);
+            *call.func = Expr::Path(function);
+            Ok(&mut call.args)
+        }
+        other => Err(Error::new_spanned(other, USAGE)),
     }
 }

@@ -1,13 +1,13 @@
 //! The steps of a call, in the order that an expansion takes them.
+//!
+//! Each is a method of what the step before returned, so that after a missing bound the compiler
+//! has nothing to say about the rest (see `fit`).
 
-use std::any::type_name;
-use std::borrow::Borrow;
 use std::fmt::Display;
 use std::pin::Pin;
 
 use crate::cache::Cache;
 use crate::handle::{Bound, Handle};
-use crate::limits::Unavailable;
 use crate::load::{ErrorSharing, Executor, Loaded, Miss};
 use crate::lockfree::ArcRef;
 use crate::method::{self, Lookup, Options, Setup, View};
@@ -15,70 +15,78 @@ use crate::monitor::Counter;
 use crate::sync;
 use crate::types::{Answer, Key, Value};
 
-/// Tells apart two methods of one name on one type, such as a trait's and an inherent one.
-pub struct Site<const TOKENS: u64>;
+use super::fit::Types;
+
+/// A return type, and what is cached of it.
+pub trait Returned: Answer<Value: Value> {}
+
+impl<R: Answer<Value: Value>> Returned for R {}
+
+impl<B: Key, K: Key, R: Returned> Types<(B, K, R)> {
+    /// `site` is a value of a type that is unique to the method and its instantiation.
+    #[inline(always)]
+    pub fn method<'a, Site>(
+        &self,
+        cache: &'a Cache,
+        _site: Site,
+        setup: impl FnOnce() -> Setup<B, K, R::Value>,
+    ) -> Method<'a, B, K, R> {
+        Method(cache.method::<Site, B, K, R::Value>(setup))
+    }
+
+    pub fn bypass(&self) -> Load<B, K, R> {
+        Load { miss: None }
+    }
+}
 
 /// A method's entries in a `Cache`.
-pub struct Method<'a, B: Key, K: Key, V>(ArcRef<'a, method::Method<B, K, V>>);
+pub struct Method<'a, B: Key, K: Key, R: Answer>(ArcRef<'a, method::Method<B, K, R::Value>>);
 
-/// `site` is a value of a type that is unique to the method and its instantiation.
-#[inline(always)]
-pub fn method<B: Key, K: Key, V: Value, Site>(
-    cache: &Cache,
-    _site: Site,
-    setup: impl FnOnce() -> Setup<B, K, V>,
-) -> Method<'_, B, K, V> {
-    Method(cache.method::<Site, B, K, V>(setup))
-}
-
-/// Picks, among the impls of a generic trait, the handle function that has these types.
-#[inline(always)]
-pub fn returning<Owner: ?Sized, K, V, F: FnOnce(&Owner) -> Handle<K, V>>(handle_function: F) -> F {
-    handle_function
-}
-
-pub(super) fn without_paths(types: &str) -> String {
-    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
-    let pieces = types.split_inclusive(|c| !is_in_path(c));
-    pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
-}
-
-/// The default label: `Users::by_id`, without module paths.
-pub fn name_in<Owner: ?Sized>(method: &str) -> String {
-    format!("{}::{method}", without_paths(type_name::<Owner>()))
-}
-
-impl<B: Key, K: Key, V: Value> Method<'_, B, K, V> {
+impl<B: Key, K: Key, R: Returned> Method<'_, B, K, R> {
     /// The answer, for a call that is not valid.
     #[inline(always)]
-    pub fn validate(&self, is_valid: bool, caller: impl Fn() -> Option<String>) -> Option<V> {
+    pub fn validate(&self, is_valid: bool, caller: impl Fn() -> Option<String>) -> Option<R> {
         let method = self.0.get();
         (!is_valid && !method.core.context.disabled).then(|| {
             method.core.count(Counter::ValidateRejections);
             method.note_absent(None, &caller);
-            V::null()
+            self.answer(Value::null())
         })
     }
 
     #[inline(always)]
-    pub fn lookup(&self, key: View<'_, B, K>, caller: impl Fn() -> Option<String>) -> Lookup<V> {
+    pub fn lookup(
+        &self,
+        key: View<'_, B, K>,
+        caller: impl Fn() -> Option<String>,
+    ) -> Lookup<R::Value> {
         self.0.get().lookup(key, caller)
     }
 
-    /// `None` means that the body is simply to run.
+    #[inline(always)]
+    pub fn answer(&self, value: R::Value) -> R {
+        R::from_result(Ok(value))
+    }
+
+    #[inline(always)]
+    pub fn options(&self) -> Options<R::Value> {
+        Options::DEFAULT
+    }
+
     #[inline]
     pub fn miss(
         &self,
         hash: u64,
         key: View<'_, B, K>,
-        options: Options<V>,
+        options: Options<R::Value>,
         caller: impl Fn() -> Option<String>,
-    ) -> Option<Miss<B, K, V>> {
+    ) -> Load<B, K, R> {
         let enabled = !self.0.get().core.context.disabled;
-        enabled.then(|| Miss::new(self.0.to_arc(), hash, key, options, caller))
+        let miss = enabled.then(|| Miss::new(self.0.to_arc(), hash, key, options, caller));
+        Load { miss }
     }
 
-    pub fn handle(&self, bound: B::View<'_>, options: Options<V>) -> Handle<K, V> {
+    pub fn handle(&self, bound: B::View<'_>, options: Options<R::Value>) -> Handle<K, R::Value> {
         Bound::handle(self.0.to_arc(), B::store(bound), options)
     }
 }
@@ -92,79 +100,93 @@ pub fn no_caller() -> Option<String> {
     None
 }
 
-#[inline(always)]
-pub fn answer<R: Answer>(value: R::Value) -> R {
-    R::from_result(Ok(value))
+/// A call that the store did not answer.
+pub struct Load<B: Key, K: Key, R: Returned> {
+    /// `None` if the body is simply to run.
+    miss: Option<Miss<B, K, R::Value>>,
 }
 
-#[cold]
-#[inline(never)]
-pub fn load_sync<B: Key, K: Key, R: Answer<Value: Value>>(
-    miss: Option<Miss<B, K, R::Value>>,
-    errors: ErrorSharing<R::Error>,
-    body: impl FnOnce() -> R,
-) -> Loaded<R> {
-    match miss {
-        Some(mut miss) => sync::block_on(miss.answer(errors, async { body() })),
-        None => Ok(body()),
+impl<B: Key, K: Key, R: Returned> Load<B, K, R> {
+    #[cold]
+    #[inline(never)]
+    pub fn run_sync(self, errors: ErrorSharing<R::Error>, body: impl FnOnce() -> R) -> Loaded<R> {
+        let mut body = Some(body);
+        self.run_erased(errors, &mut || body.take().expect("a call runs its body once")())
     }
-}
 
-/// Boxed, so that the future of a hit has no room for the body or the wait.
-#[cold]
-#[inline(never)]
-pub fn load_async<B: Key, K: Key, R: Answer<Value: Value>>(
-    miss: Option<Miss<B, K, R::Value>>,
-    errors: ErrorSharing<R::Error>,
-    body: impl Future<Output = R>,
-) -> Pin<Box<impl Future<Output = Loaded<R>>>> {
-    Box::pin(async move {
-        match miss {
-            Some(mut miss) => miss.answer(errors, body).await,
-            None => Ok(body.await),
+    /// Without the body's type, methods that have the same signature share this code.
+    #[inline]
+    fn run_erased(self, errors: ErrorSharing<R::Error>, body: &mut dyn FnMut() -> R) -> Loaded<R> {
+        match self.miss {
+            Some(mut miss) => sync::block_on(miss.answer(errors, async { body() })),
+            None => Ok(body()),
         }
-    })
-}
-
-#[cold]
-#[inline(never)]
-pub fn load_or_queue_sync<B: Key, K: Key, R: Answer<Value: Value> + 'static>(
-    miss: Option<Miss<B, K, R::Value>>,
-    errors: ErrorSharing<R::Error>,
-    body: impl FnOnce() -> R + Send + 'static,
-) -> Loaded<R> {
-    match miss {
-        Some(miss) => {
-            sync::block_on(miss.answer_or_queue(Executor::Thread, errors, async { body() }))
-        }
-        None => Ok(body()),
     }
-}
 
-#[cfg(feature = "tokio")]
-#[cold]
-#[inline(never)]
-pub fn load_or_queue_async<B: Key, K: Key, R: Answer<Value: Value> + 'static>(
-    miss: Option<Miss<B, K, R::Value>>,
-    errors: ErrorSharing<R::Error>,
-    body: impl Future<Output = R> + Send + 'static,
-) -> Pin<Box<impl Future<Output = Loaded<R>>>> {
-    Box::pin(async move {
-        match miss {
-            Some(miss) => miss.answer_or_queue(Executor::Tokio, errors, body).await,
-            None => Ok(body.await),
+    /// Boxed, so that the future of a hit has no room for the body or the wait.
+    #[cold]
+    #[inline(never)]
+    pub fn run_async(
+        self,
+        errors: ErrorSharing<R::Error>,
+        body: impl Future<Output = R>,
+    ) -> Pin<Box<impl Future<Output = Loaded<R>>>> {
+        let miss = self.miss;
+        Box::pin(async move {
+            match miss {
+                Some(mut miss) => miss.answer(errors, body).await,
+                None => Ok(body.await),
+            }
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn run_or_queue_sync(
+        self,
+        errors: ErrorSharing<R::Error>,
+        body: impl FnOnce() -> R + Send + 'static,
+    ) -> Loaded<R>
+    where
+        R: 'static,
+    {
+        match self.miss {
+            Some(miss) => {
+                sync::block_on(miss.answer_or_queue(Executor::Thread, errors, async { body() }))
+            }
+            None => Ok(body()),
         }
-    })
-}
+    }
 
-/// Stands in for the function above, so that its absence is one error that names the fix.
-#[cfg(not(feature = "tokio"))]
-pub fn load_or_queue_async<M, E, R: NeedsTokio>(
-    _: M,
-    _: E,
-    _: impl Future<Output = R>,
-) -> std::future::Pending<Loaded<R>> {
-    std::future::pending()
+    #[cfg(feature = "tokio")]
+    #[cold]
+    #[inline(never)]
+    pub fn run_or_queue_async(
+        self,
+        errors: ErrorSharing<R::Error>,
+        body: impl Future<Output = R> + Send + 'static,
+    ) -> Pin<Box<impl Future<Output = Loaded<R>>>>
+    where
+        R: 'static,
+    {
+        let miss = self.miss;
+        Box::pin(async move {
+            match miss {
+                Some(miss) => miss.answer_or_queue(Executor::Tokio, errors, body).await,
+                None => Ok(body.await),
+            }
+        })
+    }
+
+    /// Stands in for the method above, so that its absence is one error that names the fix.
+    #[cfg(not(feature = "tokio"))]
+    pub fn run_or_queue_async<E: NeedsTokio>(
+        self,
+        _: E,
+        _: impl Future<Output = R>,
+    ) -> std::future::Pending<Loaded<R>> {
+        std::future::pending()
+    }
 }
 
 #[cfg(not(feature = "tokio"))]
@@ -173,88 +195,3 @@ pub fn load_or_queue_async<M, E, R: NeedsTokio>(
     note = "add `features = [\"tokio\"]` to the `cacheable-runtime` dependency"
 )]
 pub trait NeedsTokio {}
-
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    sync::block_on(future)
-}
-
-/// For a method with no option that could refuse a load.
-#[inline(always)]
-pub fn never_refused<R>(loaded: Loaded<R>) -> R {
-    loaded.unwrap_or_else(|why| unreachable!("refused without limits, a timeout or defer: {why}"))
-}
-
-#[inline(always)]
-pub fn or_fallback<R>(loaded: Loaded<R>, fallback: impl FnOnce(Unavailable) -> R) -> R {
-    loaded.unwrap_or_else(fallback)
-}
-
-/// A return type that can carry a refusal.
-#[diagnostic::on_unimplemented(
-    message = "this method can be refused a load, and `{Self}` has no way to say so",
-    label = "needs an answer for `Unavailable`",
-    note = "add `fallback = |why| ..` to the attribute, or return a `Result` whose error implements `From<Unavailable>`"
-)]
-pub trait Refusable {
-    fn refused(why: Unavailable) -> Self;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T, E: From<Unavailable>> Refusable for Result<T, E> {
-    fn refused(why: Unavailable) -> Self {
-        Err(why.into())
-    }
-}
-
-/// Gives a closure's parameter its type.
-#[inline(always)]
-pub fn apply<T: ?Sized, R>(value: &T, closure: impl FnOnce(&T) -> R) -> R {
-    closure(value)
-}
-
-/// Gives an async block its return type, from a branch that is never taken.
-pub fn returns<R>() -> R {
-    unreachable!()
-}
-
-/// Runs a body as the function would have: once, so that it may give away what it captured.
-#[inline(always)]
-pub fn run<R>(body: impl FnOnce() -> R) -> R {
-    body()
-}
-
-#[inline(always)]
-pub fn run_future<R, F: Future<Output = R>>(body: impl FnOnce() -> F) -> F {
-    body()
-}
-
-/// A write that Redis has not confirmed is replayed later, and does not fail the call.
-#[inline(always)]
-pub fn ignore<T>(_: T) {}
-
-#[diagnostic::on_unimplemented(
-    message = "`refresh` and `defer` run the body on a clone of `{Self}`",
-    label = "must be `Clone + Send + Sync + 'static`",
-    note = "derive `Clone` for it, or take `self: Arc<Self>`"
-)]
-pub trait Receiver: Clone {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Clone> Receiver for T {}
-
-pub fn keep_receiver<T: Receiver>(receiver: &T) -> T {
-    receiver.clone()
-}
-
-/// A borrowed argument, made owned so that a background load can keep it.
-pub struct Kept<T: ToOwned + ?Sized>(T::Owned);
-
-impl<T: ToOwned + ?Sized> Kept<T> {
-    pub fn new(argument: &T) -> Self {
-        Self(argument.to_owned())
-    }
-
-    pub fn get(&self) -> &T {
-        self.0.borrow()
-    }
-}

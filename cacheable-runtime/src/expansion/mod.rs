@@ -1,9 +1,14 @@
 //! What the attributes' expansions call. None of it is for direct use, and it may change freely.
 #![allow(missing_docs)]
 
+mod body;
 mod call;
+mod fit;
 mod probe;
+mod refusal;
 mod remote;
+mod search;
+mod site;
 
 pub use std::any::type_name;
 pub use std::boxed::Box;
@@ -13,10 +18,15 @@ pub use std::option::Option::{None, Some};
 pub use std::result::Result::{Err, Ok};
 pub use std::time::Duration;
 
+pub use body::*;
 pub use call::*;
+pub use fit::*;
 pub use probe::*;
+pub use refusal::*;
+pub use search::*;
+pub use site::*;
 
-pub use crate::load::{Batch, ErrorSharing, Executor};
+pub use crate::load::{Batch, ErrorSharing};
 pub use crate::method::{Lookup, Options, Setup, size};
 pub use crate::types::Answer;
 pub use crate::write::{Eviction, UnknownKey};

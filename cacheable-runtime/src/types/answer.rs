@@ -6,10 +6,7 @@ use std::convert::Infallible;
     label = "the value must be `Clone + Send + Sync + 'static`",
     note = "derive `Clone` for it or wrap it in an `Arc`, and return it in an `Option` or a `Vec`"
 )]
-pub trait Value: Clone + Send + Sync + 'static + Sealed {
-    /// A value that is not null: the `T` of an `Option<T>`, or the whole `Vec<T>`.
-    type Item;
-
+pub trait Value: Clone + Send + Sync + 'static + Nullable {
     #[doc(hidden)]
     fn null() -> Self;
     #[doc(hidden)]
@@ -20,14 +17,23 @@ pub trait Value: Clone + Send + Sync + 'static + Sealed {
     fn into_item(self) -> Option<Self::Item>;
 }
 
-pub trait Sealed {}
-impl<T> Sealed for Option<T> {}
-impl<T> Sealed for Vec<T> {}
+/// This is apart from `Value` because its impls must not ask for `'static`. The compiler forgets
+/// lifetimes when it checks that a future is `Send`, and could not name `Item` for an `Arc<dyn Row>`.
+pub trait Nullable {
+    /// A value that is not null: the `T` of an `Option<T>`, or the whole `Vec<T>`.
+    type Item;
+}
+
+impl<T> Nullable for Option<T> {
+    type Item = T;
+}
+
+impl<T> Nullable for Vec<T> {
+    type Item = Self;
+}
 
 #[diagnostic::do_not_recommend]
 impl<T: Clone + Send + Sync + 'static> Value for Option<T> {
-    type Item = T;
-
     fn null() -> Self {
         None
     }
@@ -47,8 +53,6 @@ impl<T: Clone + Send + Sync + 'static> Value for Option<T> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Clone + Send + Sync + 'static> Value for Vec<T> {
-    type Item = Self;
-
     fn null() -> Self {
         Self::new()
     }

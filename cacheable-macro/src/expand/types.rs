@@ -1,0 +1,86 @@
+//! A method's key and value types, as the runtime knows them.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Ident, Type};
+
+use super::{Emitter, tuple};
+use crate::parse::Passing;
+use crate::tokens::{self, private};
+
+impl Emitter<'_> {
+    fn key_type(&self, ty: &Type) -> TokenStream {
+        let krate = &self.krate;
+        let key_type = match Passing::of(ty) {
+            Passing::Owned(inner) => quote!(#krate::key::Owned<#inner>),
+            Passing::Borrowed(inner) => quote!(#krate::key::Borrowed<#inner>),
+            Passing::OptionBorrowed(inner) => quote!(#krate::key::OptionBorrowed<#inner>),
+        };
+        tokens::located_at(ty, key_type)
+    }
+
+    fn bound_parts(&self) -> Vec<TokenStream> {
+        self.method.key_parts().0.iter().map(|part| self.key_type(&part.ty)).collect()
+    }
+
+    fn passed_parts(&self) -> Vec<TokenStream> {
+        let arguments = self.method.key_arguments().map(|argument| &argument.ty);
+        let parts = self.method.key_parts().1.into_iter().map(|part| &part.ty);
+        arguments.chain(parts).map(|ty| self.key_type(ty)).collect()
+    }
+
+    /// The type of the key parts that a handle's callers pass.
+    pub fn passed_key_type(&self) -> TokenStream {
+        tuple(self.passed_parts())
+    }
+
+    /// The return type, without the parameters that the handle's function does not have.
+    pub fn returns_for_handle(&self) -> TokenStream {
+        let (method, generics) = (self.method, &self.method.function.sig.generics);
+        let kept = self.handle_generics();
+        let names_dropped_type = generics.type_params().any(|ty| {
+            kept.type_params().all(|kept| kept.ident != ty.ident)
+                && tokens::find_word(&method.returns, &ty.ident).is_some()
+        });
+        let returns = if names_dropped_type { method.success_type() } else { &method.returns };
+        let is_own = |name: &Ident| generics.lifetimes().any(|own| own.lifetime.ident == *name);
+        tokens::replace_lifetimes(returns, is_own, &quote!('static))
+    }
+
+    /// The `Option` or `Vec` in the return type.
+    pub fn value_type(&self) -> TokenStream {
+        let (method, rt, returns) = (self.method, &self.rt, self.returns_for_handle());
+        let returns = self.at_return_type(quote!(#rt::Same<#returns>));
+        // A lifetime that is elided from the return type needs a reference to take it from.
+        let may_elide = method.function.borrows_receiver().is_none()
+            && tokens::find_borrow(&method.function.sig.inputs).is_some();
+        let signature = self.at_return_type(quote!(fn(&()) -> #returns));
+        self.at_return_type(match may_elide {
+            true => quote!(<#signature as #rt::Signature>::Value),
+            false => quote!(<#returns as #rt::Answer>::Value),
+        })
+    }
+
+    /// The compiler prints equal errors once, so all that are about the return type point at it.
+    pub fn at_return_type(&self, generated: TokenStream) -> TokenStream {
+        tokens::located_at(&self.method.returns, generated)
+    }
+
+    /// Statements that report each type that does not fit, and then define `__types`.
+    pub fn declare_types(&self, returns: &TokenStream) -> TokenStream {
+        let (rt, types) = (&self.rt, private("types"));
+        let (bound, passed) = (self.bound_parts(), self.passed_parts());
+        let parts = bound
+            .iter()
+            .chain(&passed)
+            .map(|part| tokens::located_at(part, quote!(<#part as #rt::KeyPart>::Fits)));
+        let value = self.value_type();
+        let item = self.at_return_type(quote!(<#value as #rt::Cacheable>::Fits));
+        let (bound, passed) = (tuple(&bound), tuple(&passed));
+        quote! {
+            #(let _: #parts;)*
+            let _: #item;
+            let #types = #rt::Types::<(#bound, #passed, #returns)>::NEW;
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Makes a key or return type that does not fit one error, not one for each step that uses it.
+//!
+//! An expansion names each type once in a way that fails with our message, and then starts from
+//! `Types`. Its methods exist only if the types fit. If not, the call derefs to `Unfit`, whose
+//! results have unknown types, and after an error the compiler is silent about those.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use crate::cache::Cache;
+use crate::handle::Handle;
+use crate::types::{Answer, Key, Value};
+
+/// For an expansion to name. Naming a type of `Key` would report each of its bounds as well.
+pub trait KeyPart {
+    type Fits;
+}
+
+impl<K: Key> KeyPart for K {
+    type Fits = ();
+}
+
+/// The same for `Value`, whose message covers every return type but a map.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is what a batch returns",
+    label = "no `batch` option",
+    note = "name the method of one key with `batch = by_id`, or return `Option<T>` or `Vec<T>`"
+)]
+pub trait Cacheable {
+    type Fits;
+}
+
+impl<V: Value> Cacheable for V {
+    type Fits = ();
+}
+
+pub struct Types<T>(PhantomData<fn() -> T>);
+
+impl<T> Types<T> {
+    pub const NEW: Self = Self(PhantomData);
+}
+
+impl<T> Deref for Types<T> {
+    type Target = Unfit;
+
+    fn deref(&self) -> &Unfit {
+        &Unfit
+    }
+}
+
+pub struct Unfit;
+
+impl Unfit {
+    pub fn method<T>(&self, _: &Cache, _site: impl Sized, _setup: impl Sized) -> T {
+        unreachable!("the expansion did not compile")
+    }
+
+    pub fn bypass<T>(&self) -> T {
+        unreachable!("the expansion did not compile")
+    }
+
+    pub fn batch<T>(&self, _: impl Sized) -> T {
+        unreachable!("the expansion did not compile")
+    }
+}
+
+/// Lets an expansion choose where an error about `T` points.
+pub type Same<T> = T;
+
+/// Names the value in a return type whose lifetimes are elided: `<fn(&()) -> R as Signature>::Value`.
+pub trait Signature {
+    type Value;
+}
+
+impl<F: FnOnce(&'static ()) -> R, R: Answer> Signature for F {
+    type Value = R::Value;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this batch must return `HashMap<{K}, {T}>`, or a `Result` of it",
+    label = "must have the key and the value of the single method"
+)]
+pub trait Rows<K, T> {}
+
+#[diagnostic::do_not_recommend]
+impl<K, T, S> Rows<K, T> for HashMap<K, T, S> {}
+
+#[diagnostic::do_not_recommend]
+impl<K, T, S, E> Rows<K, T> for Result<HashMap<K, T, S>, E> {}
+
+/// The types of a batch that shares the entries behind this handle.
+pub fn batch_types<K, V>(_: &Handle<K, V>) -> Types<Handle<K, V>> {
+    Types::NEW
+}
+
+impl<K: Key, V: Value> Types<Handle<K, V>> {
+    pub fn returning<R: Rows<K::Stored, V::Item>>(&self) -> Types<(Handle<K, V>, R)> {
+        Types::NEW
+    }
+}
+
+impl<R: Rows<K::Stored, V::Item>, K: Key, V: Value> Types<(Handle<K, V>, R)> {
+    #[inline(always)]
+    pub fn batch<Batch>(&self, batch: Batch) -> Batch {
+        batch
+    }
+}
+
+/// Compares a batch's keys with those of its single method, once.
+#[inline(always)]
+pub fn batch_keys<'a, K: Key, V>(_: &Handle<K, V>, keys: &'a [K::Stored]) -> &'a [K::Stored] {
+    keys
+}

@@ -1,0 +1,64 @@
+//! Explains the absence of something that the macro cannot see, such as the `cache` field.
+//!
+//! Using the thing infers `Search<Found>`, whose `require_..` methods are those of `Present`.
+//! Without it nothing stops the inherent methods of `Search<Missing>` from being chosen, and their
+//! unmet bounds print the fix.
+
+use std::marker::PhantomData;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Search<State>(PhantomData<State>);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Found;
+#[derive(Clone, Copy)]
+pub struct Missing;
+
+impl<State> Search<State> {
+    pub const NEW: Self = Self(PhantomData);
+}
+
+impl Search<Missing> {
+    pub fn require_field<Owner: HasCacheField + ?Sized>(&self) {}
+    pub fn require_no_impl<Function: IsFree>(&self) {}
+    pub fn require_declaration<Function: IsDeclared>(&self) {}
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `cache` field to keep this method's entries in",
+    label = "needs `self.cache`",
+    note = "add a field `cache: Cache`, or name another with `#[cacheable(cache = expr)]`"
+)]
+pub trait HasCacheField {}
+
+#[diagnostic::on_unimplemented(
+    message = "`#[cacheable]` cannot tell which type a function without `self` belongs to",
+    label = "an associated function",
+    note = "put `#[cacheable]` on the `impl` block as well"
+)]
+pub trait IsFree {}
+
+#[diagnostic::on_unimplemented(
+    message = "`#[cacheable]` cannot find this method's handle in its trait",
+    label = "in a trait impl",
+    note = "put `#[cacheable]` on the trait's method or on the `impl` block as well, or add `handle = false`",
+    note = "if several traits have a method of this name, say which this is with `handle = TheTrait`"
+)]
+pub trait IsDeclared {}
+
+pub mod traits {
+    use super::{Found, Search};
+
+    pub trait Present {
+        fn require_field<Owner: ?Sized>(&self) {}
+        fn require_no_impl<Function>(&self) {}
+        fn require_declaration<Function>(&self) {}
+    }
+
+    impl Present for Search<Found> {}
+
+    pub trait Field {
+        fn __is_found(&self, _: &Search<Found>) {}
+    }
+
+    impl<T: ?Sized> Field for T {}
+}

@@ -1,0 +1,8 @@
+use cacheable_runtime::cacheable;
+
+#[cacheable(key(ratio: f32 = 0.5))]
+fn by_id(id: u64) -> Option<u64> {
+    Some(id)
+}
+
+fn main() {}

@@ -1,0 +1,14 @@
+use cacheable_runtime::{Cache, cacheable};
+
+struct Users {
+    cache: Cache,
+}
+
+impl Users {
+    #[cacheable(refresh = "1m")]
+    fn by_id(&mut self, id: u64) -> Option<u64> {
+        Some(id)
+    }
+}
+
+fn main() {}

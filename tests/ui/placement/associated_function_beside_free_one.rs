@@ -1,0 +1,17 @@
+use cacheable_runtime::cacheable;
+
+#[cacheable]
+fn by_id(id: u64) -> Option<u64> {
+    Some(id)
+}
+
+struct Users;
+
+impl Users {
+    #[cacheable]
+    fn by_id(id: u64) -> Option<u64> {
+        Some(id)
+    }
+}
+
+fn main() {}
