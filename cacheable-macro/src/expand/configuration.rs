@@ -49,7 +49,8 @@ impl Emitter<'_> {
             let generics = self.handle_generics();
             let types = generics.type_params().map(|parameter| &parameter.ident);
             let constants = generics.const_params().map(|parameter| &parameter.ident);
-            quote!(.#option(&#name, &#version, #owner, &[#(&#rt::type_name::<#types>(),)* #(&#constants,)*]))
+            let value_type = self.value_type();
+            quote!(.#option::<#value_type>(&#name, &#version, #owner, &[#(&#rt::type_name::<#types>(),)* #(&#constants,)*]))
         });
         let key_type = self.passed_key_type();
         let describe = quote!(#rt::Probe::<#key_type>::NEW.describer());
@@ -59,6 +60,8 @@ impl Emitter<'_> {
     /// Calls that set the options which are read on a miss, or for a handle.
     pub fn options(&self, for_load: bool) -> TokenStream {
         let (rt, options, value) = (&self.rt, &self.method.options, private("value"));
+        let value_type = self.value_type();
+        let item = quote!(#rt::item_of::<#value_type>(#value));
         let wanted = options
             .names()
             .filter(|name| for_load || !FOR_LOADS.iter().any(|option| name == option));
@@ -67,7 +70,7 @@ impl Emitter<'_> {
             let argument = match (option, options.time(option), options.expr(option)) {
                 ("ttl", _, Some(closure @ Expr::Closure(_))) => {
                     let name = format_ident!("ttl_of", span = name.span());
-                    return Some(quote!(.#name(#closure)));
+                    return Some(quote!(.#name(|#value| #rt::apply(#item, #closure))));
                 }
                 (_, Some(Time::Never), _) => quote!(#rt::Duration::MAX),
                 (_, Some(Time::Expr(expr)), _) => quote!(#expr),
@@ -76,7 +79,7 @@ impl Emitter<'_> {
                     quote!(#rt::Duration::new(#seconds, #nanos))
                 }
                 ("weigh", _, Some(weigh)) => {
-                    quote!(|#value| #rt::size("weigh", #rt::apply(#value, #weigh)))
+                    quote!(|#value| #rt::size("weigh", #rt::apply(#item, #weigh)))
                 }
                 ("limits", _, Some(limits)) => quote!(&(#limits)),
                 ("lock" | "defer", ..) => options.flag(option)?.into_token_stream(),
@@ -91,8 +94,8 @@ impl Emitter<'_> {
     pub fn caller(&self) -> TokenStream {
         let rt = &self.rt;
         match self.method.options.expr("caller") {
-            Some(caller) => quote!(|| #rt::caller(&(#caller))),
-            None => quote!(#rt::no_caller),
+            Some(caller) => quote!(&|| #rt::caller(&(#caller))),
+            None => quote!(#rt::NO_CALLER),
         }
     }
 

@@ -3,7 +3,7 @@
 //! ```text
 //! let method = types.method(&self.cache, site, || setup);
 //! let load = match method.lookup(&id) {
-//!     Answered(value) => return method.answer(value),
+//!     Answered(answer) => return answer,
 //!     Missed { hash } => method.miss(hash, &id, options),
 //! };
 //! load.run_sync(move || body)
@@ -67,7 +67,7 @@ impl Emitter<'_> {
             #parts
             let #key = (#bound, #passed);
             match #method.lookup(#key, #caller) {
-                #rt::Lookup::Answered(#value) => return #method.answer(#value),
+                #rt::Lookup::Answered(#value) => return #value,
                 #rt::Lookup::Missed { hash: #hash } => {
                     #method.miss(#hash, #key, #method.options() #load_options, #caller)
                 }

@@ -10,14 +10,14 @@ use once_cell::sync::Lazy;
 use parking_lot::Mutex;
 
 use crate::load::Workers;
-use crate::lockfree::{ArcRef, TypeMap};
+use crate::lockfree::{ArcRef, ItemType, TypeKey, TypeMap};
 use crate::method::{AnyMethod, Method, Setup};
 use crate::monitor::{Alerts, CacheStats};
 #[cfg(feature = "redis")]
 use crate::remote::Namespace;
 use crate::tier::{Announcement, RedisError};
 use crate::time::Clock;
-use crate::types::{Key, Value};
+use crate::types::Key;
 use crate::write::{self, Receipt};
 
 /// Holds the entries of any number of cached methods. Clones are cheap, and share them.
@@ -143,28 +143,25 @@ impl Cache {
         self.0.methods.lock().clone()
     }
 
-    /// The entries of the method that the type `Site` stands for.
+    /// The entries of the method that `site` stands for, if it has used this cache before.
     #[inline(always)]
-    pub(crate) fn method<Site, B: Key, K: Key, V: Value>(
+    pub(crate) fn method<B: Key, K: Key>(
         &self,
-        setup: impl FnOnce() -> Setup<B, K, V>,
-    ) -> ArcRef<'_, Method<B, K, V>> {
-        match self.0.by_site.get::<Site, _>() {
-            Some(method) => method,
-            None => self.register::<Site, B, K, V>(setup),
-        }
+        site: &TypeKey<Method<B, K>>,
+    ) -> Option<ArcRef<'_, Method<B, K>>> {
+        self.0.by_site.get(site)
     }
 
     #[cold]
     #[inline(never)]
-    fn register<Site, B: Key, K: Key, V: Value>(
+    pub(crate) fn register<B: Key, K: Key>(
         &self,
-        setup: impl FnOnce() -> Setup<B, K, V>,
-    ) -> ArcRef<'_, Method<B, K, V>> {
-        // The user's expressions run first, outside the map.
-        let setup = setup();
-        self.0.by_site.get_or_insert::<Site, _>(|| {
-            let method = Method::new(setup, &self.0.context);
+        site: &TypeKey<Method<B, K>>,
+        setup: Setup<B, K>,
+        item_type: ItemType,
+    ) -> ArcRef<'_, Method<B, K>> {
+        self.0.by_site.get_or_insert(site, || {
+            let method = Method::new(setup, item_type, &self.0.context);
             self.0.methods.lock().push(method.clone());
             method
         })

@@ -7,6 +7,7 @@ mod fit;
 mod probe;
 mod refusal;
 mod remote;
+mod run;
 mod search;
 mod site;
 
@@ -23,10 +24,11 @@ pub use call::*;
 pub use fit::*;
 pub use probe::*;
 pub use refusal::*;
+pub use run::*;
 pub use search::*;
 pub use site::*;
 
 pub use crate::load::{Batch, ErrorSharing};
-pub use crate::method::{Lookup, Options, Setup, size};
+pub use crate::method::{Options, Setup, size};
 pub use crate::types::Answer;
 pub use crate::write::{Eviction, UnknownKey};

@@ -4,15 +4,15 @@ use std::fmt::Display;
 
 use crate::method::Setup;
 #[cfg(feature = "redis")]
-use crate::remote::{SharedKey, SharedValue, attach};
+use crate::remote::{SharedKey, SharedValue, attach, codec};
 #[cfg(feature = "redis")]
 use crate::tier::Sharing;
 use crate::types::Key;
 
 #[cfg(feature = "redis")]
-impl<B: Key, K: Key, V> Setup<B, K, V> {
+impl<B: Key, K: Key> Setup<B, K> {
     /// `owner` and `parameters` name the method's `Self` and its own generic arguments.
-    pub fn remote(
+    pub fn remote<V>(
         mut self,
         name: impl Display,
         version: impl Display,
@@ -29,15 +29,16 @@ impl<B: Key, K: Key, V> Setup<B, K, V> {
         types.extend(owner.find('<').map(|start| &owner[start..]));
         types.extend(parameters.iter().map(|parameter| format!(" {parameter}")));
         let version = format!("{version} {}", super::without_paths(&types));
-        self.sharing = Some(Sharing { name: name.to_string(), version, attach });
+        self.sharing =
+            Some(Sharing { name: name.to_string(), version, codec: codec::<V>(), attach });
         self
     }
 }
 
 /// Stands in for the above, so that its absence is one error that names the fix.
 #[cfg(not(feature = "redis"))]
-impl<B: Key, K: Key, V> Setup<B, K, V> {
-    pub fn remote(self, _: impl Display, _: impl Display, _: &str, _: &[&dyn Display]) -> Self
+impl<B: Key, K: Key> Setup<B, K> {
+    pub fn remote<V>(self, _: impl Display, _: impl Display, _: &str, _: &[&dyn Display]) -> Self
     where
         V: NeedsRedis,
     {

@@ -5,47 +5,43 @@ use std::sync::Arc;
 use super::{Crew, Failure, FlightId, Follower, Host, Outcome, Ticket};
 use crate::load::nesting::{self, Bookkeeping};
 use crate::load::{Call, Purpose};
+use crate::lockfree::Item;
 use crate::method::{Core, Method, State, Stored};
 use crate::monitor::Counter;
 use crate::store::{Standing, Terms};
-use crate::types::{Key, Value};
+use crate::types::{AnyValue, Key, ValueRef, copy_of};
 use crate::write::Midstep;
 
 /// What a caller that missed is to do.
-pub(crate) enum Claim<'a, V> {
+pub(crate) enum Claim<'a> {
     /// Nothing: there is an answer after all.
-    Ready(V),
-    Lead(Ticket<'a, V>),
-    Follow(Follower<'a, V>),
+    Ready(AnyValue),
+    Lead(Ticket<'a>),
+    Follow(Follower<'a>),
     /// Run the body and keep its answer to itself.
     Alone,
 }
 
 /// A method's flights, for callers that no longer need to know the type of the key.
-pub(crate) trait Board<V>: Send + Sync {
+pub(crate) trait Board: Send + Sync {
     fn core(&self) -> &Core;
     /// Changes a flight's crew, if the flight still exists, and wakes whom the change concerns.
     fn change_crew(&self, id: FlightId, change: &mut dyn FnMut(&mut Crew));
     /// Ends a flight with a value, and returns whether that was stored.
-    fn land(&self, id: FlightId, value: &V, terms: Option<Terms>) -> bool;
+    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<Terms>) -> bool;
     /// Answers a flight's followers with a stale value, which it also returns, or else `failure`.
-    fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<V>;
+    fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue>;
 }
 
-enum Found<'a, V> {
+enum Found<'a> {
     Entry,
-    Claim(Claim<'a, V>),
+    Claim(Claim<'a>),
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     /// Starts or joins the flight of a key. The key is taken only by a claim that leads.
     #[inline]
-    pub fn claim(
-        &self,
-        hash: u64,
-        key: &mut Option<Stored<B, K>>,
-        call: &Call<'_>,
-    ) -> Claim<'_, V> {
+    pub fn claim(&self, hash: u64, key: &mut Option<Stored<B, K>>, call: &Call<'_>) -> Claim<'_> {
         let bookkeeping = nesting::bookkeeping();
         loop {
             let now = self.core.context.clock.now();
@@ -55,7 +51,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
                 Found::Entry => {
                     let view = <(B, K)>::view(key.as_ref().expect("the key was not taken"));
                     // If the entry has gone again, the next round loads.
-                    if let Some((value, standing)) = self.inspect(hash, view) {
+                    if let Some((value, standing)) = self.copy(hash, view) {
                         match standing {
                             Standing::Fresh | Standing::Due => {
                                 call.count(&self.core, Counter::Coalesced)
@@ -75,13 +71,13 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     #[inline(always)]
     fn find_or_start(
         &self,
-        state: &mut State<B, K, V>,
+        state: &mut State<B, K>,
         hash: u64,
         key: &mut Option<Stored<B, K>>,
         call: &Call<'_>,
         now: u64,
         bookkeeping: &Bookkeeping,
-    ) -> Found<'_, V> {
+    ) -> Found<'_> {
         let Some(view) = key.as_ref().map(<(B, K)>::view) else {
             return Found::Claim(Claim::Alone);
         };
@@ -124,7 +120,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     }
 }
 
-impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
+impl<B: Key, K: Key> Board for Method<B, K> {
     fn core(&self) -> &Core {
         &self.core
     }
@@ -146,9 +142,9 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
         }
     }
 
-    fn land(&self, id: FlightId, value: &V, terms: Option<Terms>) -> bool {
+    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<Terms>) -> bool {
         let _bookkeeping = nesting::bookkeeping();
-        let mut copy = terms.map(|terms| (value.clone(), terms));
+        let mut copy = terms.map(|terms| (copy_of(value), terms));
         let (mut host, mut unused_key) = (None, None);
         self.locked(|State { flights, store, .. }| {
             let Some(flight) = flights.take(id) else { return };
@@ -159,12 +155,12 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
             }
         });
         if let Some(host) = host {
-            host.answer(Outcome::Value(value.clone()));
+            host.answer(Outcome::Value(copy_of(value)));
         }
         terms.is_some() && copy.is_none()
     }
 
-    fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<V> {
+    fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue> {
         let _bookkeeping = nesting::bookkeeping();
         let now = self.core.context.clock.now();
         self.reader.read(|visit| {
@@ -175,7 +171,7 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
                     visit.find(id.hash, |stored| <(B, K)>::matches(key, stored)).filter(|entry| {
                         !matches!(store.standing(entry.id(), now), Standing::Fresh | Standing::Gone)
                     });
-                if let Some(entry) = stale {
+                if let Some(entry) = &stale {
                     store.change_afterlife(entry.id(), |life| life.load_failed(now));
                 } else if failure.is_none() {
                     return None;
@@ -184,9 +180,11 @@ impl<B: Key, K: Key, V: Value> Board<V> for Method<B, K, V> {
                 flight.joinable &= flight.host.is_none();
                 Some((stale, flight.host.take()))
             })?;
-            let stale = stale.map(|entry| entry.value.clone());
+            let stale = stale.map(|entry| copy_of(entry.item().map(Item::as_any)));
             match (host, &stale, failure) {
-                (Some(host), Some(value), _) => host.answer(Outcome::Value(value.clone())),
+                (Some(host), Some(value), _) => {
+                    host.answer(Outcome::Value(copy_of(value.as_deref())))
+                }
                 (Some(host), None, Some(failure)) => host.answer(Outcome::Failed(failure)),
                 _ => {}
             }

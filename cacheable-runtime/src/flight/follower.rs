@@ -4,29 +4,30 @@ use super::crew::{Turn, Waiter};
 use super::{Board, Failure, FlightId, Outcome, Room, Ticket};
 use crate::load::Call;
 use crate::monitor::Counter;
+use crate::types::{AnyValue, copy_of};
 
 /// A claim on the outcome of another caller's load. Until it waits, nobody depends on it.
-pub(crate) struct Follower<'a, V> {
-    board: &'a dyn Board<V>,
+pub(crate) struct Follower<'a> {
+    board: &'a dyn Board,
     flight: FlightId,
-    room: Arc<Room<V>>,
+    room: Arc<Room>,
     waiter: Option<Waiter>,
 }
 
-pub(crate) enum Waited<'a, V> {
-    Value(V),
+pub(crate) enum Waited<'a> {
+    Value(AnyValue),
     Failed(Failure),
     /// It is this caller's turn to load.
-    Lead(Ticket<'a, V>),
+    Lead(Ticket<'a>),
     Retry,
 }
 
-impl<'a, V: Clone> Follower<'a, V> {
-    pub(super) fn new(board: &'a dyn Board<V>, flight: FlightId, room: Arc<Room<V>>) -> Self {
+impl<'a> Follower<'a> {
+    pub(super) fn new(board: &'a dyn Board, flight: FlightId, room: Arc<Room>) -> Self {
         Self { board, flight, room, waiter: None }
     }
 
-    pub async fn wait(mut self, call: &Call<'_>) -> Waited<'a, V> {
+    pub async fn wait(mut self, call: &Call<'_>) -> Waited<'a> {
         let core = self.board.core();
         let clock = &core.context.clock;
         loop {
@@ -35,7 +36,7 @@ impl<'a, V: Clone> Follower<'a, V> {
             match self.room.outcome.get() {
                 Some(Outcome::Value(value)) => {
                     core.count(Counter::Coalesced);
-                    return Waited::Value(value.clone());
+                    return Waited::Value(copy_of(value.as_deref()));
                 }
                 Some(Outcome::Failed(failure)) => return Waited::Failed(failure.clone()),
                 Some(Outcome::Retry) => return Waited::Retry,
@@ -58,7 +59,7 @@ impl<'a, V: Clone> Follower<'a, V> {
     }
 
     /// A ticket if the flight is overdue, none if it ended with nothing to share, or else `self`.
-    pub fn without_waiting(self, call: &Call<'_>) -> Result<Option<Ticket<'a, V>>, Self> {
+    pub fn without_waiting(self, call: &Call<'_>) -> Result<Option<Ticket<'a>>, Self> {
         if let Some(Outcome::Retry | Outcome::Failed(_)) = self.room.outcome.get() {
             return Ok(None);
         }
@@ -86,7 +87,7 @@ impl<'a, V: Clone> Follower<'a, V> {
     }
 }
 
-impl<V> Drop for Follower<'_, V> {
+impl Drop for Follower<'_> {
     fn drop(&mut self) {
         if let Some(waiter) = self.waiter {
             self.board.change_crew(self.flight, &mut |crew| crew.remove_waiter(waiter));

@@ -22,6 +22,7 @@ use once_cell::sync::OnceCell;
 pub(crate) use ticket::Ticket;
 
 use crate::limits::Unavailable;
+use crate::types::AnyValue;
 use crate::write::Midstep;
 
 /// A caller's error, in a form that callers of another error type can hold.
@@ -33,33 +34,33 @@ pub(crate) enum Failure {
     Refused(Unavailable),
 }
 
-enum Outcome<V> {
-    Value(V),
+enum Outcome {
+    Value(AnyValue),
     Failed(Failure),
     /// The flight ended with nothing to share.
     Retry,
 }
 
 /// Where followers wait. The first of them makes it, so that a lone load allocates nothing.
-pub(crate) struct Room<V> {
-    outcome: OnceCell<Outcome<V>>,
+pub(crate) struct Room {
+    outcome: OnceCell<Outcome>,
     event: Event,
 }
 
 /// The duty to answer a room. It is done on drop at the latest, so a panic strands nobody.
-struct Host<V>(Arc<Room<V>>);
+struct Host(Arc<Room>);
 
-impl<V> Host<V> {
+impl Host {
     fn new() -> Self {
         Self(Arc::new(Room { outcome: OnceCell::new(), event: Event::new() }))
     }
 
-    fn answer(self, outcome: Outcome<V>) {
+    fn answer(self, outcome: Outcome) {
         let _ = self.0.outcome.set(outcome);
     }
 }
 
-impl<V> Drop for Host<V> {
+impl Drop for Host {
     fn drop(&mut self) {
         let _ = self.0.outcome.set(Outcome::Retry);
         self.0.event.notify(usize::MAX);
@@ -72,28 +73,28 @@ pub(crate) struct FlightId {
     serial: u64,
 }
 
-struct Flight<K, V> {
+struct Flight<K> {
     id: FlightId,
     key: K,
     joinable: bool,
     storable: bool,
     began_in: Option<Midstep>,
     crew: Crew,
-    host: Option<Host<V>>,
+    host: Option<Host>,
 }
 
-pub(crate) struct Flights<K, V> {
-    table: HashTable<Flight<K, V>>,
+pub(crate) struct Flights<K> {
+    table: HashTable<Flight<K>>,
     issued: u64,
 }
 
-impl<K, V> Default for Flights<K, V> {
+impl<K> Default for Flights<K> {
     fn default() -> Self {
         Self { table: HashTable::new(), issued: 0 }
     }
 }
 
-impl<K, V> Flights<K, V> {
+impl<K> Flights<K> {
     #[inline]
     fn start(
         &mut self,
@@ -111,16 +112,16 @@ impl<K, V> Flights<K, V> {
     }
 
     #[inline]
-    fn joinable(&mut self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<&mut Flight<K, V>> {
+    fn joinable(&mut self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<&mut Flight<K>> {
         self.table.find_mut(hash, |flight| flight.takes_newcomers() && matches(&flight.key))
     }
 
-    fn get(&mut self, id: FlightId) -> Option<&mut Flight<K, V>> {
+    fn get(&mut self, id: FlightId) -> Option<&mut Flight<K>> {
         self.table.find_mut(id.hash, |flight| flight.id == id)
     }
 
     #[inline]
-    fn take(&mut self, id: FlightId) -> Option<Flight<K, V>> {
+    fn take(&mut self, id: FlightId) -> Option<Flight<K>> {
         let entry = self.table.find_entry(id.hash, |flight| flight.id == id);
         Some(entry.ok()?.remove().0)
     }
@@ -136,7 +137,7 @@ impl<K, V> Flights<K, V> {
     }
 }
 
-impl<K, V> Flight<K, V> {
+impl<K> Flight<K> {
     fn takes_newcomers(&self) -> bool {
         self.joinable && !self.began_in.is_some_and(Midstep::has_passed)
     }

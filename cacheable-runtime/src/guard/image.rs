@@ -10,15 +10,15 @@ use super::loader::Build;
 use super::{Guard, GuardError, Scan};
 use crate::method::{Method, View};
 use crate::time::{Nanos, nanos};
-use crate::types::{Key, Value};
+use crate::types::Key;
 
 /// Some of the scanned keys with their numbers, and the filter.
 pub(crate) type Image<K> = (Vec<(<K as Key>::Stored, u64)>, FilterImage);
 
 /// Another node's guard, which already hears of this node's writes but is not yet in force.
-pub(crate) struct Adoption<B: Key, K: Key, V: Value>(Build<B, K, V>);
+pub(crate) struct Adoption<B: Key, K: Key>(Build<B, K>);
 
-impl<B: Key, K: Key, V: Value> Adoption<B, K, V> {
+impl<B: Key, K: Key> Adoption<B, K> {
     pub fn admit(&self, key: View<'_, B, K>) {
         self.0.sentry.admit(self.0.method.hash(key), key);
     }
@@ -28,7 +28,7 @@ impl<B: Key, K: Key, V: Value> Adoption<B, K, V> {
     }
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     /// The guard that is in force, with its age and its life left.
     pub fn guard_image(&self, bound: &B::Stored) -> Option<(Image<K>, Nanos, Nanos)> {
         let sentry = self.locked(|state| {
@@ -51,7 +51,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         (samples, filter): Image<K>,
         age: Nanos,
         left: Nanos,
-    ) -> Option<Adoption<B, K, V>> {
+    ) -> Option<Adoption<B, K>> {
         let number = self.numbering(&guard)?;
         if samples.iter().any(|(key, theirs)| number(K::view(key)) != *theirs) {
             return None;

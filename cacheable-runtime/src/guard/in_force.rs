@@ -11,7 +11,7 @@ use crate::cache::Context;
 use crate::method::{State, View};
 use crate::monitor::Stats;
 use crate::time::Nanos;
-use crate::types::{Key, Value};
+use crate::types::Key;
 
 /// A filter, and the bound key parts that it speaks for.
 pub(super) struct Sentry<B: Key, K: Key> {
@@ -103,7 +103,7 @@ impl<B: Key, K: Key> Default for Builds<B, K> {
     }
 }
 
-impl<B: Key, K: Key, V: Value> State<B, K, V> {
+impl<B: Key, K: Key> State<B, K> {
     /// Lets a key through every guard, including those that are being built.
     #[inline]
     pub fn admit(&self, hasher: &RandomState, hash: u64, key: View<'_, B, K>) {

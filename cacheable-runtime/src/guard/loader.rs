@@ -11,7 +11,7 @@ use super::in_force::Sentry;
 use super::{Guard, GuardError};
 use crate::method::Method;
 use crate::time::{Nanos, nanos};
-use crate::types::{Key, Value};
+use crate::types::Key;
 
 /// A guard that is being built. Dropped unfinished, it installs nothing.
 #[must_use = "`add` each key that exists, then call `finish`"]
@@ -55,15 +55,15 @@ pub(crate) trait Scan<K: Key>: Send + Sync {
     fn finish(&mut self) -> Result<GuardReport, GuardError>;
 }
 
-pub(super) struct Build<B: Key, K: Key, V: Value> {
-    pub method: Arc<Method<B, K, V>>,
+pub(super) struct Build<B: Key, K: Key> {
+    pub method: Arc<Method<B, K>>,
     pub sentry: Arc<Sentry<B, K>>,
     pub samples: Vec<K::Stored>,
     list: Option<List>,
     keys: u64,
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     pub fn start_scan(
         self: &Arc<Self>,
         bound: B::View<'_>,
@@ -83,7 +83,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         filter: Filter,
         age: Nanos,
         life: Nanos,
-    ) -> Build<B, K, V> {
+    ) -> Build<B, K> {
         let now = self.core.context.clock.now();
         let sentry = Arc::new(Sentry {
             bound: B::store(bound),
@@ -114,7 +114,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     }
 }
 
-impl<B: Key, K: Key, V: Value> Scan<K> for Build<B, K, V> {
+impl<B: Key, K: Key> Scan<K> for Build<B, K> {
     fn add(&mut self, key: K::View<'_>) {
         let hash = self.method.hasher.hash_one((B::view(&self.sentry.bound), key));
         let number = self.sentry.number_of(hash, key);
@@ -147,12 +147,12 @@ impl<B: Key, K: Key, V: Value> Scan<K> for Build<B, K, V> {
             }
             Ok(())
         })?;
-        method.drop_removed();
+        drop(method.take_removed());
         Ok(GuardReport { keys: self.keys, overfilled: sentry.filter.is_overfilled() })
     }
 }
 
-impl<B: Key, K: Key, V: Value> Drop for Build<B, K, V> {
+impl<B: Key, K: Key> Drop for Build<B, K> {
     fn drop(&mut self) {
         let is_other = |build: &Arc<_>| !Arc::ptr_eq(build, &self.sentry);
         self.method.locked(|state| state.guard_builds.0.retain(is_other));

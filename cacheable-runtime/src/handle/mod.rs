@@ -3,30 +3,33 @@
 mod scope;
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub(crate) use scope::{Bound, Scope};
 
 use crate::cache::Cache;
 use crate::guard::{Guard, GuardLoader};
+use crate::lockfree::{ItemType, TypeKey};
 use crate::method::{Options, Setup};
 use crate::monitor::Stats;
 use crate::store::Standing;
 use crate::tier::RedisError;
-use crate::types::{Key, Value};
+use crate::types::{Key, Value, erase};
 use crate::write::{Certainty, InvalidateOnDrop, Preload, Receipt, as_one_step};
 
 /// The entries of one cached method. `#[cacheable] fn by_id` defines `by_id_cache()` to get it.
 ///
 /// Keys are passed as the arguments are: one value, or a tuple. `K` describes them (see
 /// [`key`](crate::key)), and `V` is the `Option<T>` or `Vec<T>` that the method caches.
-pub struct Handle<K, V>(pub(crate) Arc<dyn Scope<K, V>>);
+pub struct Handle<K, V>(pub(crate) Arc<dyn Scope<K>>, pub(crate) PhantomData<fn(V) -> V>);
 
 impl<K: Key, V: Value> Handle<K, V> {
     /// A handle to nothing, for a mock of a trait that declares one.
     pub fn disabled() -> Self {
-        let method = Cache::disabled().method::<Self, (), K, V>(|| Setup::new("disabled")).to_arc();
-        Bound::handle(method, (), Options::DEFAULT)
+        let (cache, setup) = (Cache::disabled(), Setup::<(), K>::new("disabled"));
+        let method = cache.register(&TypeKey::of::<()>(), setup, ItemType::of::<V::Item>());
+        Self(Bound::scope(method.to_arc(), (), Options::DEFAULT), PhantomData)
     }
 
     /// Drops the key's value, null marker or stale copy. A load that is running will not be stored.
@@ -46,13 +49,25 @@ impl<K: Key, V: Value> Handle<K, V> {
 
     /// Stores a value as if it had just been loaded. In Redis this only invalidates the key.
     pub fn put(&self, key: K::Arg<'_>, value: V) -> Receipt {
-        self.0.put(K::view_arg(&key), value)
+        self.0.put(K::view_arg(&key), erase(value))
     }
 
     /// The key's unexpired value or null marker in this process. It loads and counts nothing.
     pub fn peek(&self, key: K::Arg<'_>) -> Option<V> {
-        let (value, standing) = self.0.inspect(K::view_arg(&key))?;
-        matches!(standing, Standing::Fresh | Standing::Due).then_some(value)
+        self.copy_if(K::view_arg(&key), |standing| {
+            matches!(standing, Standing::Fresh | Standing::Due)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn copy_if(&self, key: K::View<'_>, wanted: fn(Standing) -> bool) -> Option<V> {
+        let mut value = None;
+        self.0.inspect(key, &mut |item, standing| {
+            value = wanted(standing).then(|| {
+                item.map_or_else(V::null, |item| V::from_item(item.get::<V::Item>().clone()))
+            });
+        });
+        value
     }
 
     /// Starts warming many keys. Call it before the query, so that it knows of every later write.
@@ -89,7 +104,7 @@ impl<K: Key, V: Value> Handle<K, V> {
 
 impl<K, V> Clone for Handle<K, V> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self(Arc::clone(&self.0), PhantomData)
     }
 }
 

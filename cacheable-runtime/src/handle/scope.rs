@@ -2,59 +2,64 @@
 
 use std::sync::Arc;
 
-use super::Handle;
 use crate::flight::Claim;
 use crate::guard::{Guard, GuardError, Scan};
 use crate::load::Call;
-use crate::method::{AnyMethod, Core, Lookup, Method, Options, View};
+use crate::lockfree::Item;
+use crate::method::{AnyMethod, Core, Found, Method, Options, View};
 use crate::monitor::{Describe, Stats};
 use crate::store::Standing;
 use crate::tier::Fetch;
 use crate::time::NEVER;
-use crate::types::{Key, Value};
+use crate::types::{AnyValue, Key};
 use crate::write::{PreloadId, Receipt, Target, Write};
 
 /// A method's operations, for keys that share their bound parts.
-pub(crate) trait Scope<K: Key, V: Value>: Send + Sync {
+pub(crate) trait Scope<K: Key>: Send + Sync {
     fn core(&self) -> &Core;
-    fn options(&self) -> &Options<V>;
+    fn options(&self) -> &Options;
     fn stats(&self) -> Stats;
 
-    fn lookup(&self, key: K::View<'_>, caller: Describe<'_>) -> Lookup<V>;
+    fn lookup(
+        &self,
+        key: K::View<'_>,
+        caller: Describe<'_>,
+        take: &mut dyn FnMut(Item<'_>),
+    ) -> Found<()>;
     fn note_absent(&self, key: K::View<'_>, caller: Describe<'_>);
-    fn inspect(&self, key: K::View<'_>) -> Option<(V, Standing)>;
-    fn claim(&self, key: K::View<'_>, call: &Call<'_>) -> Claim<'_, V>;
+    fn inspect(&self, key: K::View<'_>, look: &mut dyn FnMut(Option<Item<'_>>, Standing));
+    fn claim(&self, key: K::View<'_>, call: &Call<'_>) -> Claim<'_>;
     /// `None` if there is no second tier, or nothing to ask it.
-    fn fetch(&self, keys: &[K::Stored]) -> Option<Fetch<'_, V>>;
+    fn fetch(&self, keys: &[K::Stored]) -> Option<Fetch<'_>>;
 
     fn invalidate(&self, key: K::View<'_>) -> Receipt;
-    fn put(&self, key: K::View<'_>, value: V) -> Receipt;
+    fn put(&self, key: K::View<'_>, value: AnyValue) -> Receipt;
     fn key_write(&self, key: K::View<'_>) -> Box<dyn Write>;
     fn unknown_key_write(&self) -> Box<dyn Write>;
     fn clearing_write(&self) -> Box<dyn Write>;
 
     fn start_preload(&self) -> PreloadId;
-    fn preload(&self, id: PreloadId, key: K::View<'_>, value: V) -> bool;
+    fn preload(&self, id: PreloadId, key: K::View<'_>, value: AnyValue) -> bool;
     fn end_preload(&self, id: PreloadId);
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError>;
     fn share_guard(&self) -> Option<Receipt>;
     fn adopt_guard(&self, guard: Guard<K>) -> Option<Receipt>;
 }
 
-pub(crate) struct Bound<B: Key, K: Key, V: Value> {
-    method: Arc<Method<B, K, V>>,
+pub(crate) struct Bound<B: Key, K: Key> {
+    method: Arc<Method<B, K>>,
     parts: B::Stored,
-    options: Options<V>,
+    options: Options,
 }
 
-impl<B: Key, K: Key, V: Value> Bound<B, K, V> {
-    pub fn handle(
-        method: Arc<Method<B, K, V>>,
+impl<B: Key, K: Key> Bound<B, K> {
+    pub fn scope(
+        method: Arc<Method<B, K>>,
         parts: B::Stored,
-        options: Options<V>,
-    ) -> Handle<K, V> {
+        options: Options,
+    ) -> Arc<dyn Scope<K>> {
         let options = options.for_tiers(method.tier.is_some());
-        Handle(Arc::new(Self { method, parts, options }))
+        Arc::new(Self { method, parts, options })
     }
 
     #[inline(always)]
@@ -71,12 +76,12 @@ impl<B: Key, K: Key, V: Value> Bound<B, K, V> {
     }
 }
 
-impl<B: Key, K: Key, V: Value> Scope<K, V> for Bound<B, K, V> {
+impl<B: Key, K: Key> Scope<K> for Bound<B, K> {
     fn core(&self) -> &Core {
         &self.method.core
     }
 
-    fn options(&self) -> &Options<V> {
+    fn options(&self) -> &Options {
         &self.options
     }
 
@@ -84,25 +89,31 @@ impl<B: Key, K: Key, V: Value> Scope<K, V> for Bound<B, K, V> {
         self.method.stats()
     }
 
-    fn lookup(&self, key: K::View<'_>, caller: Describe<'_>) -> Lookup<V> {
-        self.method.lookup(self.whole(key), caller)
+    fn lookup(
+        &self,
+        key: K::View<'_>,
+        caller: Describe<'_>,
+        take: &mut dyn FnMut(Item<'_>),
+    ) -> Found<()> {
+        let key = self.whole(key);
+        self.method.lookup(self.method.hash(key), key, caller, take)
     }
 
     fn note_absent(&self, key: K::View<'_>, caller: Describe<'_>) {
         self.method.note_absent(Some(key), caller);
     }
 
-    fn inspect(&self, key: K::View<'_>) -> Option<(V, Standing)> {
+    fn inspect(&self, key: K::View<'_>, look: &mut dyn FnMut(Option<Item<'_>>, Standing)) {
         let key = self.whole(key);
-        self.method.inspect(self.method.hash(key), key)
+        self.method.inspect(self.method.hash(key), key, look);
     }
 
-    fn claim(&self, key: K::View<'_>, call: &Call<'_>) -> Claim<'_, V> {
+    fn claim(&self, key: K::View<'_>, call: &Call<'_>) -> Claim<'_> {
         let key = self.whole(key);
         self.method.claim(self.method.hash(key), &mut self.method.own(key), call)
     }
 
-    fn fetch(&self, keys: &[K::Stored]) -> Option<Fetch<'_, V>> {
+    fn fetch(&self, keys: &[K::Stored]) -> Option<Fetch<'_>> {
         let tier = self.method.tier.as_ref().filter(|_| !keys.is_empty())?.clone();
         let text_of = |key| tier.text_of(self.whole(K::view(key)), self.core());
         let texts: Vec<_> = keys.iter().map(text_of).collect();
@@ -113,7 +124,7 @@ impl<B: Key, K: Key, V: Value> Scope<K, V> for Bound<B, K, V> {
         self.method.invalidate(self.whole(key))
     }
 
-    fn put(&self, key: K::View<'_>, value: V) -> Receipt {
+    fn put(&self, key: K::View<'_>, value: AnyValue) -> Receipt {
         self.method.put(self.whole(key), value, &self.options)
     }
 
@@ -134,7 +145,7 @@ impl<B: Key, K: Key, V: Value> Scope<K, V> for Bound<B, K, V> {
         self.method.start_preload()
     }
 
-    fn preload(&self, id: PreloadId, key: K::View<'_>, value: V) -> bool {
+    fn preload(&self, id: PreloadId, key: K::View<'_>, value: AnyValue) -> bool {
         self.method.preload(id, self.whole(key), value, &self.options)
     }
 

@@ -1,56 +1,52 @@
 //! `refresh` and `defer`: answer now, load later.
 
-use std::pin::pin;
+use std::pin::Pin;
 
-use super::{ErrorSharing, Executor, Loaded, Miss, Purpose, to_answer};
+use super::{ErrorType, Executor, Miss, Purpose, Settled, Start};
+use crate::flight::Failure;
 use crate::limits::Unavailable;
 use crate::method::State;
-use crate::monitor::Counter;
+use crate::monitor::{Counter, Ending};
 use crate::store::{Afterlife, Standing};
 use crate::time::{NEVER, Nanos};
-use crate::types::{Answer, Key, Value};
+use crate::types::{AnyValue, Key};
 
-impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
-    /// Like `answer`, for a body that can outlive its caller.
-    pub(crate) async fn answer_or_queue<R: Answer<Value = V> + 'static>(
-        mut self,
-        executor: Executor,
-        errors: ErrorSharing<R::Error>,
-        body: impl Future<Output = R> + Send + 'static,
-    ) -> Loaded<R> {
+/// What a body returned: its value, or else what followers can have of its error.
+pub(crate) type Erased = Result<AnyValue, Option<Failure>>;
+type Body = Pin<Box<dyn Future<Output = Erased> + Send>>;
+
+/// What to do about a miss whose body can outlive its caller.
+pub(crate) enum Plan<B: Key, K: Key> {
+    /// Answer at once, and hand the job its body if there is one.
+    Answer(Settled, Option<Job<B, K>>),
+    Load(Miss<B, K>),
+}
+
+impl<B: Key, K: Key> Miss<B, K> {
+    pub fn plan(self) -> Plan<B, K> {
         let core = &self.method.core;
         let key = self.key.as_ref().map(<(B, K)>::view);
-        let (value, standing) = key.and_then(|key| self.method.inspect(self.hash, key)).unzip();
+        let (value, standing) = key.and_then(|key| self.method.copy(self.hash, key)).unzip();
         let (answer, reservation) = match (value, standing) {
             (Some(value), Some(Standing::Fresh | Standing::Due)) => {
-                core.count(if value.item().is_some() { Counter::Hits } else { Counter::NullHits });
+                core.count(if value.is_some() { Counter::Hits } else { Counter::NullHits });
                 (Ok(value), self.reserve_refresh())
             }
             // A key that is too large to keep would be deferred for ever.
             (stale, _) if self.options.defer && self.key.is_some() => {
-                if let Err(why) = self.count_and_check_caller() {
-                    return self.refuse(why);
+                if let Some(denied) = self.count_or_deny(self.key.as_ref()) {
+                    return Plan::Answer(denied, None);
                 }
-                let answer = stale.ok_or_else(|| Unavailable::Deferred.counted(core));
+                let answer =
+                    stale.ok_or_else(|| Failure::Refused(Unavailable::Deferred.counted(core)));
                 core.add(Counter::StaleHits, answer.is_ok().into());
                 core.note_miss();
                 let may_load = standing != Some(Standing::Resting);
                 (answer, may_load.then(|| self.reserve_deferred()).flatten())
             }
-            _ => return self.answer(errors, body).await,
+            _ => return Plan::Load(self),
         };
-        if let Some(reservation) = reservation {
-            let method = self.method.clone();
-            let pools = match reservation {
-                Reservation::Refresh { .. } => &method.core.context.workers.refreshing,
-                Reservation::Deferred { .. } => &method.core.context.workers.deferring,
-            };
-            let job = Job { miss: self, reservation: Some(reservation) };
-            if !pools.submit(executor, Box::pin(job.run(errors, body))) {
-                method.core.count(Counter::DroppedJobs);
-            }
-        }
-        to_answer(Ok(answer?))
+        Plan::Answer(answer, reservation.map(|_| Job { miss: self, reservation }))
     }
 
     /// Of all the callers that find an entry due, one gets to refresh it.
@@ -105,44 +101,53 @@ enum Reservation {
 }
 
 /// A background load. However it ends, even unstarted, it frees its key for another.
-struct Job<B: Key, K: Key, V: Value> {
-    miss: Miss<B, K, V>,
+pub(crate) struct Job<B: Key, K: Key> {
+    miss: Miss<B, K>,
     reservation: Option<Reservation>,
 }
 
-impl<B: Key, K: Key, V: Value> Job<B, K, V> {
-    async fn run<R: Answer<Value = V>>(
-        mut self,
-        errors: ErrorSharing<R::Error>,
-        body: impl Future<Output = R>,
-    ) {
-        let (miss, body) = (&mut self.miss, pin!(Some(body)));
-        match &mut self.reservation {
-            Some(Reservation::Refresh { job }) => {
-                if !miss.change_refreshing(*job, Afterlife::refresh_started) {
-                    return;
-                }
-                if miss.load(Purpose::Refresh, errors, body).await.is_none() {
-                    // Another load of the key is running, so this is no failure.
-                    self.reservation = None;
-                }
+impl<B: Key, K: Key> Job<B, K> {
+    pub fn submit(self, executor: Executor, body: Body) {
+        let method = self.miss.method.clone();
+        let pools = match self.reservation {
+            Some(Reservation::Refresh { .. }) => &method.core.context.workers.refreshing,
+            _ => &method.core.context.workers.deferring,
+        };
+        if !pools.submit(executor, Box::pin(self.run(body))) {
+            method.core.count(Counter::DroppedJobs);
+        }
+    }
+
+    async fn run(mut self, body: Body) {
+        let miss = &mut self.miss;
+        let purpose = match &mut self.reservation {
+            Some(Reservation::Refresh { job })
+                if miss.change_refreshing(*job, Afterlife::refresh_started) =>
+            {
+                Purpose::Refresh
             }
             Some(Reservation::Deferred { until }) => {
                 *until = miss.method.core.context.clock.after(miss.options.load.lock_timeout);
                 miss.method.locked(|state| state.deferred.insert(miss.hash, *until));
-                let key = miss.key_for_alerts();
-                if let Some(Ok(value)) = miss.load(Purpose::Deferred, errors, body).await
-                    && value.item().is_none()
-                {
-                    miss.note_absent(key);
-                }
+                Purpose::Deferred
             }
-            None => {}
+            _ => return,
+        };
+        let mut load = miss.load(purpose);
+        match load.start(ErrorType::None).await {
+            Start::Run => match load.query().drive(body).await {
+                Ok(Ok(value)) => load.succeed(value.as_deref()),
+                Ok(Err(shared)) => drop(load.fail(Ending::Failed, shared)),
+                Err(why) => drop(load.refused(why)),
+            },
+            // Another load of the key is running, so this is no failure.
+            Start::Superfluous if purpose == Purpose::Refresh => self.reservation = None,
+            Start::Superfluous | Start::Settled(_) => {}
         }
     }
 }
 
-impl<B: Key, K: Key, V: Value> Drop for Job<B, K, V> {
+impl<B: Key, K: Key> Drop for Job<B, K> {
     fn drop(&mut self) {
         let Miss { method, hash, options, .. } = &self.miss;
         match self.reservation {

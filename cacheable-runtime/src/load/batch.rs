@@ -8,31 +8,31 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::mem;
 use std::ops::ControlFlow;
-use std::pin::pin;
 
 use super::fleet::{Next, Patience};
-use super::{
-    Call, ErrorSharing, Failed, Loaded, LoaderId, Purpose, check_caller, origin, to_answer,
-};
-use crate::flight::{Claim, Follower, Ticket, Waited};
+use super::origin::{self, Query};
+use super::{Call, ErrorSharing, Loaded, LoaderId, Purpose, check_caller};
+use crate::flight::{Claim, Failure, Follower, Ticket, Waited};
 use crate::handle::{Handle, Scope};
-use crate::method::{LoadOptions, Lookup, Options};
-use crate::monitor::Counter;
+use crate::lockfree::Item;
+use crate::method::{Found, LoadOptions, Options};
+use crate::monitor::{Counter, Ending};
 use crate::store::Standing;
-use crate::types::{Answer, Key, Value};
+use crate::types::{Answer, Key, Value, erase_ref, restore};
 
 /// One call of a batch method.
 pub struct Batch<'a, K: Key, V: Value, S> {
-    scope: &'a dyn Scope<K, V>,
+    handle: &'a Handle<K, V>,
+    scope: &'a dyn Scope<K>,
     options: LoadOptions,
     caller: Option<String>,
     loader: LoaderId,
     bypasses: bool,
     found: HashMap<K::Stored, V::Item, S>,
     unclaimed: Vec<K::Stored>,
-    following: Vec<(K::Stored, Follower<'a, V>)>,
+    following: Vec<(K::Stored, Follower<'a>)>,
     /// The keys of this round, beside their tickets.
-    leading: (Vec<K::Stored>, Vec<Ticket<'a, V>>),
+    leading: (Vec<K::Stored>, Vec<Ticket<'a>>),
     /// The keys of this round that have no ticket.
     alone: Vec<K::Stored>,
     /// The keys that other nodes are loading.
@@ -48,6 +48,7 @@ where
 {
     fn new(handle: &'a Handle<K, V>) -> Self {
         Self {
+            handle,
             scope: &*handle.0,
             options: handle.0.options().load.clone(),
             caller: None,
@@ -73,7 +74,7 @@ where
         handle: &'a Handle<K, V>,
         keys: &[K::Stored],
         is_valid: bool,
-        options: Options<V>,
+        options: Options,
         caller: impl Fn() -> Option<String>,
     ) -> Self {
         let (mut batch, scope) = (Self::new(handle), &*handle.0);
@@ -90,14 +91,15 @@ where
         batch.found.reserve(keys.len());
         let mut seen = HashSet::new();
         for key in keys {
-            let value = match scope.lookup(K::view(key), &caller) {
-                Lookup::Answered(value) => Some(value),
-                Lookup::Missed { .. } => due_value(scope, key),
+            let mut keep = |item: Item<'_>| {
+                batch.found.insert(key.clone(), item.get::<V::Item>().clone());
             };
-            match value.map(V::into_item) {
-                Some(Some(item)) => drop(batch.found.insert(key.clone(), item)),
-                None if seen.insert(key) => batch.unclaimed.push(key.clone()),
-                _ => {}
+            if let Found::Nothing = scope.lookup(K::view(key), &caller, &mut keep) {
+                match due_item(handle, key) {
+                    Some(item) => drop(batch.found.insert(key.clone(), item)),
+                    None if seen.insert(key) => batch.unclaimed.push(key.clone()),
+                    None => {}
+                }
             }
         }
         if !batch.unclaimed.is_empty() {
@@ -140,16 +142,15 @@ where
                 continue;
             }
             let Some((key, follower)) = self.following.pop() else {
-                return ControlFlow::Break(to_answer(Ok(mem::take(&mut self.found))));
+                return ControlFlow::Break(Ok(R::from_result(Ok(mem::take(&mut self.found)))));
             };
             match follower.wait(call).await {
-                Waited::Value(value) => self.keep(key, value),
-                Waited::Failed(failure) => match errors.hear(&failure, call, core) {
-                    Some(failed) => return ControlFlow::Break(to_answer(Err(failed))),
-                    None => self.unclaimed.push(key),
-                },
+                Waited::Value(value) => self.keep(key, restore(value)),
+                Waited::Failed(failure) if call.accepts(&failure, errors.error_type, core) => {
+                    return ControlFlow::Break(errors.answer(failure));
+                }
                 Waited::Lead(ticket) => self.lead(key, ticket),
-                Waited::Retry => self.unclaimed.push(key),
+                Waited::Failed(_) | Waited::Retry => self.unclaimed.push(key),
             }
             if self.leading.0.is_empty() && self.unclaimed.is_empty() {
                 continue;
@@ -180,9 +181,26 @@ where
         let options = self.options.clone();
         let (scope, call) = (self.scope, self.call(&options));
         let ((keys, tickets), alone) = (mem::take(&mut self.leading), mem::take(&mut self.alone));
-        let mut rows = match origin::query(scope.core(), &call, &tickets, pin!(Some(body))).await {
-            Ok(rows) => rows,
-            Err(failed) => return self.fail(keys, tickets, alone.is_empty(), failed, &errors),
+        let (returned, query) = match origin::permit(scope.core(), call, &tickets).await {
+            Ok(permit) => {
+                let query = Query::start(scope.core(), call, permit);
+                (query.drive(body).await.map(R::into_result), Some(query))
+            }
+            Err(why) => (Err(why), None),
+        };
+        let (ending, shared) = match &returned {
+            Ok(Ok(_)) => (Ending::Answered, None),
+            Ok(Err(error)) => (Ending::Failed, errors.share(error)),
+            Err(why) => (Ending::TimedOut, Some(Failure::Refused(*why))),
+        };
+        query.into_iter().for_each(|query| query.end(ending));
+        let mut rows = match returned {
+            Ok(Ok(rows)) => rows,
+            // A failed round fails the batch, unless each of its keys has a stale value.
+            failed => {
+                let all_stale = self.fail(keys, tickets, alone.is_empty(), shared);
+                return (!all_stale).then(|| failed.map(R::from_result));
+            }
         };
         let mut row_of = |key| rows.remove(key).map_or_else(V::null, V::from_item);
         let values: Vec<V> = keys.iter().map(&mut row_of).collect();
@@ -192,7 +210,7 @@ where
         let nulls_are_true = rows.is_empty();
         for ((key, ticket), value) in keys.into_iter().zip(tickets).zip(values) {
             if nulls_are_true || value.item().is_some() {
-                ticket.land(&value, scope.options());
+                ticket.land(erase_ref(&value), scope.options());
             }
             self.keep(key, value);
         }
@@ -207,34 +225,31 @@ where
     #[cold]
     fn use_stale_values(&mut self) -> bool {
         for key in mem::take(&mut self.unclaimed) {
-            let Some((stale, _)) = self.scope.inspect(K::view(&key)) else { return false };
+            let Some(stale) = self.handle.copy_if(K::view(&key), |_| true) else { return false };
             self.scope.core().count(Counter::StaleHits);
             self.keep(key, stale);
         }
         true
     }
 
-    /// A failed round fails the batch, unless each of its keys has a stale value.
-    fn fail<R: Answer>(
+    fn fail(
         &mut self,
         keys: Vec<K::Stored>,
-        tickets: Vec<Ticket<'a, V>>,
+        tickets: Vec<Ticket<'a>>,
         mut all_stale: bool,
-        failed: Failed<R::Error>,
-        errors: &ErrorSharing<R::Error>,
-    ) -> Option<Loaded<R>> {
-        let failure = errors.tell(&failed);
+        failure: Option<Failure>,
+    ) -> bool {
         let count = keys.len() as u64;
         for (key, ticket) in keys.into_iter().zip(tickets) {
             match ticket.fail(failure.clone()) {
-                Some(stale) => self.keep(key, stale),
+                Some(stale) => self.keep(key, restore(stale)),
                 None => all_stale = false,
             }
         }
         if all_stale {
             self.scope.core().add(Counter::StaleHits, count);
         }
-        (!all_stale).then(|| to_answer(Err(failed)))
+        all_stale
     }
 
     fn call<'o>(&self, options: &'o LoadOptions) -> Call<'o> {
@@ -248,7 +263,7 @@ where
     fn claim(&mut self, call: &Call<'_>) {
         for key in mem::take(&mut self.unclaimed) {
             match self.scope.claim(K::view(&key), call) {
-                Claim::Ready(value) => self.keep(key, value),
+                Claim::Ready(value) => self.keep(key, restore(value)),
                 Claim::Lead(ticket) => self.lead(key, ticket),
                 Claim::Follow(follower) => self.following.push((key, follower)),
                 Claim::Alone => self.alone.push(key),
@@ -264,14 +279,14 @@ where
         let (keys, tickets) = mem::take(&mut self.leading);
         for ((key, ticket), fetched) in keys.into_iter().zip(tickets).zip(answers) {
             match self.patience.decide(ticket, fetched, scope.options(), scope.core()) {
-                Next::Answer(value) => self.keep(key, value),
+                Next::Answer(value) => self.keep(key, restore(value)),
                 Next::Load(ticket) => self.lead(key, ticket),
                 Next::Wait(_given_up) => self.elsewhere.push(key),
             }
         }
     }
 
-    fn lead(&mut self, key: K::Stored, ticket: Ticket<'a, V>) {
+    fn lead(&mut self, key: K::Stored, ticket: Ticket<'a>) {
         self.leading.0.push(key);
         self.leading.1.push(ticket);
     }
@@ -289,12 +304,12 @@ where
 /// A batch cannot run the single method's body to refresh a value. It uses the value until it
 /// expires; one that never would is loaded with the missing keys instead.
 #[cold]
-fn due_value<K: Key, V: Value>(scope: &dyn Scope<K, V>, key: &K::Stored) -> Option<V> {
-    if !scope.options().refreshes() || scope.options().never_expires() {
+fn due_item<K: Key, V: Value>(handle: &Handle<K, V>, key: &K::Stored) -> Option<V::Item> {
+    let options = handle.0.options();
+    if !options.refreshes() || options.never_expires() {
         return None;
     }
-    let (value, _) =
-        scope.inspect(K::view(key)).filter(|(_, standing)| *standing == Standing::Due)?;
-    scope.core().count(Counter::Hits);
-    Some(value)
+    let value = handle.copy_if(K::view(key), |standing| standing == Standing::Due)?;
+    handle.0.core().count(Counter::Hits);
+    value.into_item()
 }

@@ -7,17 +7,17 @@ use crate::flight::Ticket;
 use crate::method::{Core, Method, Options};
 use crate::tier::Fetched;
 use crate::time::{Clock, NEVER, Nanos, SECOND};
-use crate::types::{Key, Value};
+use crate::types::{AnyValue, Key};
 
 const FIRST_PAUSE: Nanos = SECOND / 1000;
 const LONGEST_PAUSE: Nanos = SECOND / 20;
 
-pub(super) enum Next<'a, V> {
+pub(super) enum Next<'a> {
     /// Nothing: Redis had the value, and the flight has landed.
-    Answer(V),
-    Load(Ticket<'a, V>),
+    Answer(AnyValue),
+    Load(Ticket<'a>),
     /// Pause and ask again, as another node is loading.
-    Wait(Ticket<'a, V>),
+    Wait(Ticket<'a>),
 }
 
 /// How long one call goes on waiting for other nodes' loads.
@@ -28,13 +28,13 @@ pub(super) struct Patience {
 }
 
 impl Patience {
-    pub fn decide<'a, V: Value>(
+    pub fn decide<'a>(
         &mut self,
-        mut ticket: Ticket<'a, V>,
-        fetched: Fetched<V>,
-        options: &Options<V>,
+        mut ticket: Ticket<'a>,
+        fetched: Fetched,
+        options: &Options,
         core: &Core,
-    ) -> Next<'a, V> {
+    ) -> Next<'a> {
         match fetched {
             Fetched::Found(found) => return Next::Answer(ticket.land_copy(found, options)),
             Fetched::Leased(lease) => ticket.fill_through(lease),
@@ -60,15 +60,15 @@ impl Patience {
     }
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     /// The value from Redis, or else the ticket to load it with.
     pub(super) async fn ask_fleet<'a>(
         &self,
-        mut ticket: Ticket<'a, V>,
+        mut ticket: Ticket<'a>,
         key: String,
-        options: &Options<V>,
+        options: &Options,
         call: &Call<'_>,
-    ) -> Result<V, Ticket<'a, V>> {
+    ) -> Result<AnyValue, Ticket<'a>> {
         let Some(tier) = &self.tier else { return Err(ticket) };
         let refresh = if call.purpose == Purpose::Refresh { options.refresh } else { NEVER };
         let (keys, mut patience) = ([Some(key)], Patience::default());

@@ -4,27 +4,29 @@
 
 mod background;
 mod batch;
+mod errors;
 mod fleet;
 pub(crate) mod nesting;
 mod origin;
 mod single;
 mod workers;
 
-use std::sync::Arc;
-
+pub(crate) use background::{Erased, Plan};
 pub use batch::Batch;
+use errors::ErrorType;
+pub use errors::{ErrorSharing, Loaded};
 pub(crate) use nesting::LoaderId;
-pub use single::Miss;
-pub use workers::Executor;
+pub(crate) use single::{Load, Miss, Settled, Start};
+pub(crate) use workers::Executor;
 pub(crate) use workers::Workers;
 
-use crate::flight::{Failure, SharedError};
+use crate::flight::Failure;
 use crate::limits::{Limits, Unavailable};
 use crate::method::{Core, LoadOptions};
 use crate::monitor::Counter;
-use crate::types::Answer;
 
 /// One caller that missed.
+#[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub options: &'a LoadOptions,
     pub loader: LoaderId,
@@ -47,6 +49,7 @@ impl<'a> Call<'a> {
         Self { options, loader: LoaderId::new(), purpose }
     }
 
+    #[inline]
     pub fn is_background(&self) -> bool {
         matches!(self.purpose, Purpose::Refresh | Purpose::Deferred)
     }
@@ -56,6 +59,17 @@ impl<'a> Call<'a> {
         if !self.is_background() {
             core.count(counter);
         }
+    }
+
+    /// Whether another's failure can be this call's answer. A batch and its single method may differ
+    /// in what they can return.
+    fn accepts(&self, failure: &Failure, errors: ErrorType, core: &Core) -> bool {
+        let accepted = match failure {
+            Failure::Error(shared) => errors == Some((**shared).type_id()),
+            Failure::Refused(_) => self.options.expect_refusals(),
+        };
+        core.add(Counter::Coalesced, accepted.into());
+        accepted
     }
 
     /// Whether this call is nested in a load that has a permit from the same `Limits`.
@@ -82,61 +96,5 @@ fn check_caller(
             Err(Unavailable::Denied.counted(core))
         }
         _ => Ok(()),
-    }
-}
-
-/// How to pass an error to the callers that waited for it, if its type allows.
-pub struct ErrorSharing<E> {
-    share: fn(&E) -> Option<SharedError>,
-    receive: fn(&SharedError) -> Option<E>,
-}
-
-impl<E> ErrorSharing<E> {
-    /// Each waiter has to try for itself.
-    pub const OFF: Self = Self { share: |_| None, receive: |_| None };
-
-    pub(crate) fn by_cloning() -> Self
-    where
-        E: Clone + Send + Sync + 'static,
-    {
-        Self {
-            share: |error| Some(Arc::new(error.clone())),
-            receive: |shared| shared.downcast_ref().cloned(),
-        }
-    }
-
-    /// What the followers of a failed load are told.
-    fn tell(&self, failed: &Failed<E>) -> Option<Failure> {
-        match failed {
-            Failed::Error(error) => (self.share)(error).map(Failure::Error),
-            Failed::Refused(why) => Some(Failure::Refused(*why)),
-        }
-    }
-
-    /// What a follower makes of it. A batch and its single method may differ in what they can return.
-    fn hear(&self, failure: &Failure, call: &Call<'_>, core: &Core) -> Option<Failed<E>> {
-        let failed = match failure {
-            Failure::Error(shared) => (self.receive)(shared).map(Failed::Error),
-            Failure::Refused(why) => {
-                call.options.expect_refusals().then_some(Failed::Refused(*why))
-            }
-        };
-        failed.inspect(|_| core.count(Counter::Coalesced))
-    }
-}
-
-enum Failed<E> {
-    Error(E),
-    Refused(Unavailable),
-}
-
-/// The method's own return value, or the reason for its fallback.
-pub type Loaded<R> = Result<R, Unavailable>;
-
-fn to_answer<R: Answer>(result: Result<R::Value, Failed<R::Error>>) -> Loaded<R> {
-    match result {
-        Ok(value) => Ok(R::from_result(Ok(value))),
-        Err(Failed::Error(error)) => Ok(R::from_result(Err(error))),
-        Err(Failed::Refused(why)) => Err(why),
     }
 }

@@ -1,70 +1,85 @@
-//! Runs a method's body, within its limits and its timeout.
+//! One run of a method's body, within its limits and its timeout.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
-use super::{Call, Failed, nesting};
+use super::{Call, nesting};
 use crate::flight::Ticket;
-use crate::limits::Unavailable;
+use crate::limits::{Permit, Unavailable};
 use crate::method::Core;
 use crate::monitor::{Ending, LoadRecord};
-use crate::types::Answer;
 
-/// Nothing is awaited after the body, so its error need not be `Send`.
-#[inline]
-pub(super) async fn query<V, R: Answer>(
+pub(crate) struct Query<'a> {
+    core: &'a Core,
+    call: Call<'a>,
+    record: LoadRecord<'a>,
+    permit: Option<Permit<'a>>,
+}
+
+/// Waits for leave from `Limits`, if the call needs it.
+pub(super) async fn permit<'a>(
     core: &Core,
-    call: &Call<'_>,
-    tickets: &[Ticket<'_, V>],
-    body: Pin<&mut Option<impl Future<Output = R>>>,
-) -> Result<R::Value, Failed<R::Error>> {
-    let mut permit = None;
-    if let Some(limits) = &call.options.limits
-        && !call.holds_permit()
-    {
-        let refused = |why: Unavailable| Failed::Refused(why.counted(core));
-        permit = Some(limits.acquire().await.map_err(refused)?);
-        tickets.iter().for_each(Ticket::got_permit);
+    call: Call<'a>,
+    tickets: &[Ticket<'_>],
+) -> Result<Option<Permit<'a>>, Unavailable> {
+    let Some(limits) = call.options.limits.as_ref().filter(|_| !call.holds_permit()) else {
+        return Ok(None);
+    };
+    let permit = limits.acquire().await.map_err(|why| why.counted(core))?;
+    tickets.iter().for_each(Ticket::got_permit);
+    Ok(Some(permit))
+}
+
+impl<'a> Query<'a> {
+    #[inline]
+    pub fn start(core: &'a Core, call: Call<'a>, permit: Option<Permit<'a>>) -> Self {
+        Self { core, call, record: LoadRecord::start(core, call.is_background()), permit }
     }
 
-    let clock = &core.context.clock;
-    let mut timeout = clock.alarm(clock.after(call.options.timeout));
-    let record = LoadRecord::start(core, call.is_background());
-    let mut running = Running { body, call, has_ended: false };
-    let result = poll_fn(|context| match record.in_span(|| running.poll(context)) {
-        Poll::Ready(answer) => Poll::Ready(answer.into_result().map_err(Failed::Error)),
-        Poll::Pending => timeout
-            .poll(context)
-            .map(|()| Err(Failed::Refused(Unavailable::TimedOut.counted(core)))),
-    })
-    .await;
-    drop(running);
-
-    record.end(match result {
-        Ok(_) => Ending::Answered,
-        Err(Failed::Error(_)) => Ending::Failed,
-        Err(Failed::Refused(_)) => Ending::TimedOut,
-    });
-    if let Some(permit) = permit {
-        permit.finish(result.is_ok());
+    /// Hold the result while a sync body runs, or a step of an async one.
+    #[inline]
+    pub fn enter(&self) -> impl Sized {
+        (nesting::enter(&self.call), self.record.enter_span())
     }
-    result
+
+    /// Nothing is awaited after the body, so its error need not be `Send`.
+    #[inline]
+    pub async fn drive<R>(&self, body: impl Future<Output = R>) -> Result<R, Unavailable> {
+        let clock = &self.core.context.clock;
+        let mut timeout = clock.alarm(clock.after(self.call.options.timeout));
+        let mut running = Running { body: pin!(Some(body)), query: self, has_ended: false };
+        poll_fn(|context| match running.poll(context) {
+            Poll::Ready(returned) => Poll::Ready(Ok(returned)),
+            Poll::Pending if timeout.poll(context).is_pending() => Poll::Pending,
+            Poll::Pending => Poll::Ready(Err(Unavailable::TimedOut.counted(self.core))),
+        })
+        .await
+    }
+
+    #[inline]
+    pub fn end(self, ending: Ending) {
+        self.record.end(ending);
+        if let Some(permit) = self.permit {
+            permit.finish(ending == Ending::Answered);
+        }
+    }
 }
 
 /// Drops a body that timed out or was cancelled before its permit goes to the next load, since the
 /// body may hold a connection.
 struct Running<'a, F> {
     body: Pin<&'a mut Option<F>>,
-    call: &'a Call<'a>,
+    query: &'a Query<'a>,
     has_ended: bool,
 }
 
 impl<F: Future> Running<'_, F> {
     #[inline]
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<F::Output> {
-        let _inside = nesting::enter(self.call);
-        let poll = self.body.as_mut().as_pin_mut().expect("a body runs once").poll(context);
+        let Some(body) = self.body.as_mut().as_pin_mut() else { return Poll::Pending };
+        let _inside = self.query.enter();
+        let poll = body.poll(context);
         self.has_ended = poll.is_ready();
         poll
     }
@@ -74,7 +89,7 @@ impl<F> Drop for Running<'_, F> {
     #[inline]
     fn drop(&mut self) {
         if !self.has_ended {
-            let _inside = nesting::enter(self.call);
+            let _inside = self.query.enter();
             self.body.set(None);
         }
     }

@@ -1,27 +1,28 @@
 //! The miss of one key.
 
-use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use super::{Call, ErrorSharing, Failed, Loaded, Purpose, check_caller, origin, to_answer};
-use crate::flight::{Claim, Waited};
+use super::origin::{self, Query};
+use super::{Call, ErrorType, Purpose, check_caller};
+use crate::flight::{Claim, Failure, Ticket, Waited};
 use crate::limits::Unavailable;
 use crate::method::{Method, Options, Stored, View};
-use crate::monitor::Counter;
+use crate::monitor::{Counter, Describe, Ending};
+use crate::sync::block_on;
 use crate::types::key::is_oversized;
-use crate::types::{Answer, Key, Value};
+use crate::types::{AnyValue, Key, ValueRef};
 
 /// A call that has to load. It borrows nothing, so the body is free to take the arguments.
-pub struct Miss<B: Key, K: Key, V: Value> {
-    pub(super) method: Arc<Method<B, K, V>>,
+pub(crate) struct Miss<B: Key, K: Key> {
+    pub(super) method: Arc<Method<B, K>>,
     pub(super) hash: u64,
     /// None if it is too large to keep.
     pub(super) key: Option<Stored<B, K>>,
-    pub(super) options: Options<V>,
+    pub(super) options: Options,
     pub(super) caller: Option<String>,
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     /// The key to keep, unless it is too large.
     #[inline]
     pub fn own(&self, key: View<'_, B, K>) -> Option<Stored<B, K>> {
@@ -33,14 +34,14 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     }
 }
 
-impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
+impl<B: Key, K: Key> Miss<B, K> {
     #[inline]
-    pub(crate) fn new(
-        method: Arc<Method<B, K, V>>,
+    pub fn new(
+        method: Arc<Method<B, K>>,
         hash: u64,
         key: View<'_, B, K>,
-        options: Options<V>,
-        caller: impl Fn() -> Option<String>,
+        options: Options,
+        caller: Describe<'_>,
     ) -> Self {
         let wants_caller = options.load.limits.is_some() || method.core.watch.is_some();
         Self {
@@ -48,113 +49,162 @@ impl<B: Key, K: Key, V: Value> Miss<B, K, V> {
             options: options.for_tiers(method.tier.is_some()),
             method,
             hash,
-            caller: wants_caller.then(caller).flatten(),
+            caller: if wants_caller { caller() } else { None },
         }
     }
 
-    pub(super) fn count_and_check_caller(&self) -> Result<(), Unavailable> {
+    #[inline]
+    pub fn load(&mut self, purpose: Purpose) -> Load<'_, B, K> {
+        let key = self.key.take();
+        // The flight takes the key, which an alert may want afterwards.
+        let shows_keys = self.method.core.watch.as_ref().is_some_and(|watch| watch.shows_keys());
+        let key_for_alerts =
+            key.as_ref().filter(|_| shows_keys).map(|key| K::store(K::view(&key.1)));
+        let call = Call::new(&self.options.load, purpose);
+        Load { miss: self, call, key, key_for_alerts, query: None, ticket: None }
+    }
+
+    /// Counts a miss, and answers it if its caller is denied: with a stale value if there is one.
+    /// That refusal says nothing of the origin, so it starts no pause.
+    #[inline]
+    pub(super) fn count_or_deny(&self, key: Option<&Stored<B, K>>) -> Option<Settled> {
         let core = &self.method.core;
         core.count(Counter::Misses);
-        check_caller(core, self.options.load.limits.as_ref(), self.caller.as_deref())
+        let why =
+            check_caller(core, self.options.load.limits.as_ref(), self.caller.as_deref()).err()?;
+        core.note_miss();
+        let stale = key.and_then(|key| self.method.copy(self.hash, <(B, K)>::view(key)));
+        core.add(Counter::StaleHits, stale.is_some().into());
+        Some(stale.map(|(value, _)| value).ok_or(Failure::Refused(why)))
     }
+}
 
-    /// Answers a denied caller. Its refusal says nothing of the origin, so it starts no pause.
-    #[cold]
-    pub(super) fn refuse<R: Answer<Value = V>>(&self, why: Unavailable) -> Loaded<R> {
-        self.method.core.note_miss();
-        let key = self.key.as_ref().map(<(B, K)>::view);
-        let (stale, _) = key.and_then(|key| self.method.inspect(self.hash, key)).ok_or(why)?;
-        self.method.core.count(Counter::StaleHits);
-        to_answer(Ok(stale))
-    }
+/// An answer that did not come from this call's body.
+pub(crate) type Settled = Result<AnyValue, Failure>;
 
-    /// The load takes the key, which an alert may want afterwards.
+pub(crate) enum Start {
+    /// Run the body in `query`, then call `succeed` or `fail`.
+    Run,
+    Settled(Settled),
+    /// A background load has left its key to another that is running.
+    Superfluous,
+}
+
+/// A miss on its way through the stages. Dropped at any point, it lets the next caller load.
+pub(crate) struct Load<'a, B: Key, K: Key> {
+    miss: &'a Miss<B, K>,
+    call: Call<'a>,
+    key: Option<Stored<B, K>>,
+    key_for_alerts: Option<K::Stored>,
+    // Before the ticket, so that the permit is free by the time a follower takes over.
+    query: Option<Query<'a>>,
+    ticket: Option<Ticket<'a>>,
+}
+
+impl<'a, B: Key, K: Key> Load<'a, B, K> {
+    /// Takes the call up to its body. `errors` is the type of error that it could take from another's.
     #[inline]
-    pub(super) fn key_for_alerts(&self) -> Option<K::Stored> {
-        let shows_keys = self.method.core.watch.as_ref().is_some_and(|watch| watch.shows_keys());
-        self.key.as_ref().filter(|_| shows_keys).map(|(_, key)| K::store(K::view(key)))
-    }
-
-    #[inline]
-    pub(super) fn note_absent(&self, key: Option<K::Stored>) {
-        self.method.core.count(Counter::NullMisses);
-        self.method.note_absent(key.as_ref().map(K::view), &|| self.caller.clone());
-    }
-
-    #[inline]
-    pub(crate) async fn answer<R: Answer<Value = V>>(
-        &mut self,
-        errors: ErrorSharing<R::Error>,
-        body: impl Future<Output = R>,
-    ) -> Loaded<R> {
-        if let Err(why) = self.count_and_check_caller() {
-            return self.refuse(why);
+    pub async fn start(&mut self, errors: ErrorType) -> Start {
+        let (Miss { method, hash, options, .. }, call) = (self.miss, self.call);
+        let core = &method.core;
+        if !call.is_background()
+            && let Some(denied) = self.miss.count_or_deny(self.key.as_ref())
+        {
+            return Start::Settled(denied);
         }
-        let key = self.key_for_alerts();
-        let result = self.load(Purpose::Answer, errors, pin!(Some(body))).await;
-        let result = result.expect("only a background load leaves its key to another");
-        if result.as_ref().is_ok_and(|value| value.item().is_none()) {
-            self.note_absent(key);
-        } else {
-            self.method.core.note_miss();
-        }
-        to_answer(result)
-    }
-
-    /// Gets the value from this call's load or another's. In the background it waits for no other.
-    #[inline]
-    pub(super) async fn load<R: Answer<Value = V>>(
-        &mut self,
-        purpose: Purpose,
-        errors: ErrorSharing<R::Error>,
-        body: Pin<&mut Option<impl Future<Output = R>>>,
-    ) -> Option<Result<V, Failed<R::Error>>> {
-        let core = &self.method.core;
-        let call = &Call::new(&self.options.load, purpose);
         // The claim takes the key.
-        let shared = self.method.tier.as_ref().zip(self.key.as_ref());
+        let shared = method.tier.as_ref().zip(self.key.as_ref());
         let text = shared.and_then(|(tier, key)| tier.text_of(<(B, K)>::view(key), core));
-        let mut ticket = loop {
-            let follower = match self.method.claim(self.hash, &mut self.key, call) {
-                Claim::Ready(value) => return Some(Ok(value)),
+
+        self.ticket = loop {
+            let follower = match method.claim(*hash, &mut self.key, &call) {
+                Claim::Ready(value) => return self.settle(Ok(value)),
                 Claim::Lead(ticket) => break Some(ticket),
                 Claim::Alone => break None,
-                Claim::Follow(_) if call.is_background() => return None,
+                Claim::Follow(_) if call.is_background() => return Start::Superfluous,
                 Claim::Follow(follower) => follower,
             };
-            match follower.wait(call).await {
-                Waited::Value(value) => return Some(Ok(value)),
+            // The waits are boxed, so that a load that has none stays small.
+            match Box::pin(follower.wait(&call)).await {
+                Waited::Value(value) => return self.settle(Ok(value)),
                 Waited::Lead(ticket) => break Some(ticket),
-                Waited::Failed(failure) => {
-                    if let Some(failed) = errors.hear(&failure, call, core) {
-                        return Some(Err(failed));
-                    }
+                Waited::Failed(failure) if call.accepts(&failure, errors, core) => {
+                    return self.settle(Err(failure));
                 }
-                Waited::Retry => {}
+                Waited::Failed(_) | Waited::Retry => {}
             }
         };
 
         if let Some(text) = text
-            && let Some(led) = ticket.take()
+            && let Some(ticket) = self.ticket.take()
         {
-            // Boxed, so that the future of a method without `remote` has no room for it.
-            match Box::pin(self.method.ask_fleet(led, text, &self.options, call)).await {
-                Ok(value) => return Some(Ok(value)),
-                Err(led) => ticket = Some(led),
+            match Box::pin(method.ask_fleet(ticket, text, options, &call)).await {
+                Ok(value) => return self.settle(Ok(value)),
+                Err(ticket) => self.ticket = Some(ticket),
             }
         }
 
-        let result = origin::query(core, call, ticket.as_slice(), body).await;
-        match (ticket, &result) {
-            (None, _) => {}
-            (Some(ticket), Ok(value)) => ticket.land(value, &self.options),
-            (Some(ticket), Err(failed)) => {
-                if let Some(stale) = ticket.fail(errors.tell(failed)) {
-                    call.count(core, Counter::StaleHits);
-                    return Some(Ok(stale));
-                }
+        let mut permit = None;
+        if options.load.limits.is_some() {
+            match Box::pin(origin::permit(core, call, self.ticket.as_slice())).await {
+                Ok(granted) => permit = granted,
+                Err(why) => return Start::Settled(self.refused(why)),
             }
         }
-        Some(result)
+        self.query = Some(Query::start(core, call, permit));
+        Start::Run
+    }
+
+    /// `start`, for a sync caller.
+    pub fn start_blocking(&mut self, errors: ErrorType) -> Start {
+        block_on(self.start(errors))
+    }
+
+    #[inline]
+    pub fn query(&self) -> &Query<'a> {
+        self.query.as_ref().expect("the load has started")
+    }
+
+    #[inline]
+    pub fn succeed(&mut self, value: ValueRef<'_>) {
+        if let Some(query) = self.query.take() {
+            query.end(Ending::Answered);
+        }
+        if let Some(ticket) = self.ticket.take() {
+            ticket.land(value, &self.miss.options);
+        }
+        self.note(value.is_none());
+    }
+
+    /// `shared` is what followers can have of the failure. Returns a stale value if there is one.
+    pub fn fail(&mut self, ending: Ending, shared: Option<Failure>) -> Option<AnyValue> {
+        if let Some(query) = self.query.take() {
+            query.end(ending);
+        }
+        let stale = self.ticket.take().and_then(|ticket| ticket.fail(shared));
+        self.note(false);
+        stale.inspect(|_| self.call.count(&self.miss.method.core, Counter::StaleHits))
+    }
+
+    /// The load was refused a permit, or timed out.
+    pub fn refused(&mut self, why: Unavailable) -> Settled {
+        self.fail(Ending::TimedOut, Some(Failure::Refused(why))).ok_or(Failure::Refused(why))
+    }
+
+    fn settle(&self, settled: Settled) -> Start {
+        self.note(matches!(settled, Ok(None)));
+        Start::Settled(settled)
+    }
+
+    /// Tells the watch how the miss ended. It has heard of a deferred one, but not of its null.
+    #[inline]
+    fn note(&self, is_null: bool) {
+        let Miss { method, caller, .. } = self.miss;
+        if is_null && self.call.purpose != Purpose::Refresh {
+            method.core.count(Counter::NullMisses);
+            method.note_absent(self.key_for_alerts.as_ref().map(K::view), &|| caller.clone());
+        } else if !self.call.is_background() {
+            method.core.note_miss();
+        }
     }
 }

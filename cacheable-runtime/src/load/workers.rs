@@ -21,7 +21,7 @@ type Job = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// Where a body may run.
 #[derive(Clone, Copy)]
-pub enum Executor {
+pub(crate) enum Executor {
     /// On a thread that may block.
     Thread,
     /// As a task of the caller's runtime.

@@ -4,7 +4,7 @@
 //! the entries that found the bucket full and moved on, so a search knows when to stop and a
 //! removal leaves no tombstone.
 
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
@@ -60,9 +60,9 @@ impl<T> Index<T> {
     }
 
     /// # Safety
-    /// Every entry that is linked at any moment of the call must stay valid for `'a`.
+    /// Every entry that is linked at any moment of the call must stay valid until it returns.
     #[inline(always)]
-    pub unsafe fn find<'a>(&self, hash: u32, matches: impl Fn(&T) -> bool) -> Option<&'a T> {
+    pub unsafe fn find(&self, hash: u32, matches: impl Fn(&T) -> bool) -> Option<NonNull<T>> {
         let mut step = 0;
         loop {
             let bucket = self.bucket(hash, step);
@@ -70,12 +70,11 @@ impl<T> Index<T> {
             let difference = tags ^ (tag(hash) * LOW_BITS);
             let mut candidates = difference.wrapping_sub(LOW_BITS) & !difference & HIGH_BITS;
             while candidates != 0 {
-                // SAFETY: `HIGH_BITS` marks only the first seven bytes; the caller vouches for the entry.
-                let entry = unsafe {
-                    let slot = bucket.slots.get_unchecked(first_slot(candidates));
-                    slot.load(Acquire).as_ref()
-                };
-                if entry.is_some_and(&matches) {
+                // SAFETY: `HIGH_BITS` marks only the first seven bytes.
+                let slot = unsafe { bucket.slots.get_unchecked(first_slot(candidates)) };
+                let entry = NonNull::new(slot.load(Acquire));
+                // SAFETY: the caller vouches for the entry.
+                if entry.is_some_and(|entry| matches(unsafe { entry.as_ref() })) {
                     return entry;
                 }
                 candidates &= candidates - 1;
@@ -88,14 +87,14 @@ impl<T> Index<T> {
     }
 
     /// For the writer only, and only while there is `room`.
-    pub fn link(&self, hash: u32, entry: *const T) {
+    pub fn link(&self, hash: u32, entry: NonNull<T>) {
         for step in 0.. {
             let bucket = self.bucket(hash, step);
             let tags = bucket.tags.load(Relaxed);
             let vacant = !tags & HIGH_BITS;
             if vacant != 0 {
                 let slot = first_slot(vacant);
-                bucket.slots[slot].store(entry.cast_mut(), Release);
+                bucket.slots[slot].store(entry.as_ptr(), Release);
                 return bucket.tags.store(tags | tag(hash) << (8 * slot), Release);
             }
             if tags < MANY_OVERFLOWS {
@@ -105,11 +104,11 @@ impl<T> Index<T> {
     }
 
     /// For the writer only, and only with an entry that is linked.
-    pub fn unlink(&self, hash: u32, entry: *const T) {
+    pub fn unlink(&self, hash: u32, entry: NonNull<T>) {
         for step in 0.. {
             let bucket = self.bucket(hash, step);
             let tags = bucket.tags.load(Relaxed);
-            let holds = |slot: &AtomicPtr<T>| ptr::eq(slot.load(Relaxed), entry);
+            let holds = |slot: &AtomicPtr<T>| slot.load(Relaxed) == entry.as_ptr();
             if let Some(slot) = bucket.slots.iter().position(holds) {
                 bucket.slots[slot].store(ptr::null_mut(), Release);
                 return bucket.tags.store(tags & !(0xff << (8 * slot)), Release);

@@ -4,6 +4,7 @@
 //! a miss its allocation.
 #![allow(unsafe_code)]
 
+mod entry;
 mod index;
 mod readers;
 mod slab;
@@ -13,8 +14,10 @@ mod thread_number;
 mod type_map;
 mod writer;
 
+pub use entry::ItemType;
+pub(crate) use entry::{Header, Item, NewEntry};
 pub(crate) use readers::Readers;
 pub(crate) use slab::BLOCK;
-pub(crate) use table::{Entry, Reader, table};
-pub(crate) use type_map::{ArcRef, TypeMap};
-pub(crate) use writer::Writer;
+pub(crate) use table::{Reader, Visit, table};
+pub(crate) use type_map::{ArcRef, TypeKey, TypeMap};
+pub(crate) use writer::{Garbage, Writer};

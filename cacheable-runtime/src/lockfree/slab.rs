@@ -1,110 +1,135 @@
-//! Numbered places that never move, so that readers can hold pointers to them.
+//! Numbered places for entries. They never move, so that readers can hold pointers to them.
 
-use std::mem::MaybeUninit;
+use std::alloc::{self, Layout};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
+
+use super::entry::{Header, ItemType, NewEntry};
+use crate::types::AnyValue;
 
 /// Places are allocated this many at a time.
 pub(crate) const BLOCK: u32 = 16;
 
-#[repr(C, align(64))]
-struct Places<T>([MaybeUninit<T>; BLOCK as usize]);
-
-struct Block<T> {
-    /// Raw, because a `Box` would claim to be the only way to the places.
-    first: NonNull<T>,
-    /// A bit for each place that holds a value.
+struct Block {
+    first: NonNull<u8>,
+    /// A bit for each place that holds an entry.
     filled: u16,
     /// A bit for each filled place that has not been retired.
     live: u16,
 }
 
-pub(super) struct Slab<T> {
-    blocks: Vec<Block<T>>,
+pub(super) struct Slab<K> {
+    item_type: ItemType,
+    place: Layout,
+    blocks: Vec<Block>,
     vacant: Vec<u32>,
     len: usize,
+    keys: PhantomData<K>,
 }
 
+#[inline]
 fn split(id: u32) -> (usize, usize) {
     ((id / BLOCK) as usize, (id % BLOCK) as usize)
 }
 
-impl<T> Slab<T> {
-    pub const fn new() -> Self {
-        Self { blocks: Vec::new(), vacant: Vec::new(), len: 0 }
+impl<K> Slab<K> {
+    pub fn new(item_type: ItemType) -> Self {
+        let place = item_type.entry_layout::<K>();
+        Self { item_type, place, blocks: Vec::new(), vacant: Vec::new(), len: 0, keys: PhantomData }
     }
 
-    /// The number of live values.
+    /// The number of live entries.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    pub fn get(&self, id: u32) -> Option<&T> {
+    pub fn needs_drop(&self) -> bool {
+        std::mem::needs_drop::<K>() || self.item_type.needs_drop
+    }
+
+    fn block_layout(&self) -> Layout {
+        let size = self.place.size().saturating_mul(BLOCK as usize);
+        Layout::from_size_align(size, self.place.align()).expect("a block fits in memory")
+    }
+
+    #[inline]
+    fn address(&self, block: &Block, place: usize) -> NonNull<Header<K>> {
+        // SAFETY: `split` gives only places within a block.
+        unsafe { block.first.add(place * self.place.size()).cast() }
+    }
+
+    /// A live entry.
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<NonNull<Header<K>>> {
         let (block, place) = split(id);
         let block = self.blocks.get(block)?;
-        // SAFETY: a live place is within its block and filled.
-        (block.live >> place & 1 == 1).then(|| unsafe { block.first.add(place).as_ref() })
+        (block.live >> place & 1 == 1).then(|| self.address(block, place))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        (0..self.blocks.len() as u32 * BLOCK).filter_map(|id| self.get(id))
+    pub fn ids(&self) -> std::ops::Range<u32> {
+        0..self.blocks.len() as u32 * BLOCK
     }
 
-    pub fn insert(&mut self, make: impl FnOnce(u32) -> T) -> &T {
+    #[inline]
+    pub fn insert(&mut self, entry: NewEntry<K>) -> (u32, NonNull<Header<K>>) {
+        assert!(self.item_type.accepts(&entry.value), "a method's items have one type");
         let id = self.vacant.pop().unwrap_or_else(|| self.grow());
-        let value = make(id);
         let (block, place) = split(id);
-        let block = &mut self.blocks[block];
-        block.filled |= 1 << place;
-        block.live |= 1 << place;
+        self.blocks[block].filled |= 1 << place;
+        self.blocks[block].live |= 1 << place;
         self.len += 1;
-        // SAFETY: a vacant place is within its block, and nobody points to it.
-        unsafe {
-            block.first.add(place).write(value);
-            block.first.add(place).as_ref()
-        }
+        let address = self.address(&self.blocks[block], place);
+        // SAFETY: nobody points to a vacant place, and the item was accepted.
+        unsafe { self.item_type.write(address, entry, id) };
+        (id, address)
     }
 
     #[cold]
     fn grow(&mut self) -> u32 {
         let end = u32::try_from((self.blocks.len() + 1) * BLOCK as usize);
         let end = end.expect("a cached method holds fewer than 2^32 entries");
-        self.blocks.push(Block {
-            first: NonNull::from(Box::leak(Box::<Places<T>>::new_uninit())).cast(),
-            filled: 0,
-            live: 0,
-        });
+        // SAFETY: a header is not empty, so neither is a block.
+        let first = NonNull::new(unsafe { alloc::alloc(self.block_layout()) });
+        let first = first.unwrap_or_else(|| alloc::handle_alloc_error(self.block_layout()));
+        self.blocks.push(Block { first, filled: 0, live: 0 });
         self.vacant.extend((end - BLOCK + 1..end).rev());
         end - BLOCK
     }
 
-    /// Hides a live value from `get`, but leaves it in its place.
+    /// Hides a live entry from `get`, but leaves it in its place.
+    #[inline]
     pub fn retire(&mut self, id: u32) {
         let (block, place) = split(id);
         self.blocks[block].live &= !(1 << place);
         self.len -= 1;
     }
 
+    /// Makes a place vacant, and returns what there is to drop.
+    ///
     /// # Safety
-    /// `id` must be retired, not yet taken, and out of every reader's reach.
-    pub unsafe fn take(&mut self, id: u32) -> T {
+    /// The place must be filled, and out of every reader's reach.
+    #[inline]
+    pub unsafe fn take(&mut self, id: u32) -> Option<(K, AnyValue)> {
         let (block, place) = split(id);
-        let block = &mut self.blocks[block];
-        block.filled &= !(1 << place);
+        self.blocks[block].filled &= !(1 << place);
         self.vacant.push(id);
         // SAFETY: the place was filled, and is now marked as empty.
-        unsafe { block.first.add(place).read() }
+        self.needs_drop()
+            .then(|| unsafe { self.item_type.take(self.address(&self.blocks[block], place)) })
     }
 }
 
-impl<T> Drop for Block<T> {
+impl<K> Drop for Slab<K> {
     fn drop(&mut self) {
-        // SAFETY: `first` came from a box of this layout.
-        let mut places = unsafe { Box::from_raw(self.first.cast::<Places<T>>().as_ptr()) };
-        for (place, value) in places.0.iter_mut().enumerate() {
-            if self.filled >> place & 1 == 1 {
-                // SAFETY: the place is filled.
-                unsafe { value.assume_init_drop() };
+        for block in &self.blocks {
+            for place in 0..BLOCK as usize {
+                if self.needs_drop() && block.filled >> place & 1 == 1 {
+                    // SAFETY: the place is filled, and a slab is dropped only once it is out of reach.
+                    drop(unsafe { self.item_type.take(self.address(block, place)) });
+                }
             }
+            // SAFETY: `grow` allocated it with this layout.
+            unsafe { alloc::dealloc(block.first.as_ptr(), self.block_layout()) };
         }
     }
 }

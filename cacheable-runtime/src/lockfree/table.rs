@@ -6,66 +6,62 @@
 use std::cell::UnsafeCell;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
+use super::entry::{Entry, Header, ItemType};
 use super::index::Index;
 use super::readers::{Lane, Readers};
 use super::writer::{Memory, Writer};
 
-/// A key and its value. Neither changes while the entry is in the table.
-pub(crate) struct Entry<K, V> {
-    pub key: K,
-    pub value: V,
-    /// Until this time a reader may use the value without asking the writer.
-    pub fresh_until: AtomicU64,
-    pub uses: AtomicU8,
-    pub(super) hash: u32,
-    pub(super) id: u32,
-}
-
-impl<K, V> Entry<K, V> {
-    /// A small number that no other entry has while this one is in the table.
-    pub fn id(&self) -> u32 {
-        self.id
-    }
-
-    pub fn hash(&self) -> u32 {
-        self.hash
-    }
-}
-
 /// Makes an empty table. Beside its entries it can show readers one attachment, an `A`.
-pub(crate) fn table<K, V, A>() -> (Reader<K, V, A>, Writer<K, V, A>) {
+pub(crate) fn table<K, A>(item_type: ItemType) -> (Reader<K, A>, Writer<K, A>) {
     let readers = Arc::new(Readers::default());
     let shared = Arc::new(Shared {
         index: AtomicPtr::new(Box::into_raw(Box::new(Index::with_buckets(1)))),
         attachment: AtomicPtr::new(ptr::null_mut()),
-        memory: UnsafeCell::new(Memory::new()),
+        item_type,
+        memory: UnsafeCell::new(Memory::new(item_type)),
     });
-    let reader = Reader { shared, readers };
-    let writer = Writer::new(Reader {
-        shared: Arc::clone(&reader.shared),
-        readers: Arc::clone(&reader.readers),
-    });
-    (reader, writer)
+    let writer = Writer::new(Reader { shared: Arc::clone(&shared), readers: Arc::clone(&readers) });
+    (Reader { shared, readers }, writer)
 }
 
-pub(super) struct Shared<K, V, A> {
+pub(super) struct Shared<K, A> {
     /// From `Box::into_raw`, and never null.
-    pub index: AtomicPtr<Index<Entry<K, V>>>,
+    pub index: AtomicPtr<Index<Header<K>>>,
     /// From `Box::into_raw`, or null.
     pub attachment: AtomicPtr<A>,
+    pub item_type: ItemType,
     /// Only the one `Writer` touches this. It lives here so that it outlives the `Reader` too.
-    pub memory: UnsafeCell<Memory<K, V, A>>,
+    pub memory: UnsafeCell<Memory<K, A>>,
 }
 
-// SAFETY: the table owns its keys, values and attachment; the pointers lead only to those.
-unsafe impl<K: Send, V: Send, A: Send> Send for Shared<K, V, A> {}
+// SAFETY: the pointers lead only to what the table owns: keys, an attachment, and items, which are
+// always `Send` and `Sync`.
+unsafe impl<K: Send, A: Send> Send for Shared<K, A> {}
 // SAFETY: any thread may borrow or drop the contents, and `memory` has a single user.
-unsafe impl<K: Send + Sync, V: Send + Sync, A: Send + Sync> Sync for Shared<K, V, A> {}
+unsafe impl<K: Send + Sync, A: Send + Sync> Sync for Shared<K, A> {}
 
-impl<K, V, A> Drop for Shared<K, V, A> {
+impl<K, A> Shared<K, A> {
+    /// # Safety
+    /// The writer must free nothing that is linked now, or that it links later, during `'a`.
+    #[inline(always)]
+    pub unsafe fn find<'a>(
+        &'a self,
+        hash: u64,
+        matches: impl Fn(&Header<K>) -> bool,
+    ) -> Option<Entry<'a, K>> {
+        // SAFETY: the caller vouches for the index and the entries, and the acquiring loads see
+        // them initialised.
+        unsafe {
+            let header = (*self.index.load(Acquire)).find(hash as u32, matches)?;
+            Some(Entry::new(header, &self.item_type))
+        }
+    }
+}
+
+impl<K, A> Drop for Shared<K, A> {
     fn drop(&mut self) {
         // SAFETY: the pointer owns its box, and no reader is left.
         drop(unsafe { Box::from_raw(self.index.load(Relaxed)) });
@@ -77,15 +73,15 @@ impl<K, V, A> Drop for Shared<K, V, A> {
     }
 }
 
-pub(crate) struct Reader<K, V, A> {
-    pub(super) shared: Arc<Shared<K, V, A>>,
+pub(crate) struct Reader<K, A> {
+    pub(super) shared: Arc<Shared<K, A>>,
     pub(super) readers: Arc<Readers>,
 }
 
-impl<K, V, A> Reader<K, V, A> {
+impl<K, A> Reader<K, A> {
     /// Runs `look`. Nothing that it can see is freed before it returns; it may read and write again.
     #[inline(always)]
-    pub fn read<R>(&self, look: impl FnOnce(Visit<'_, K, V, A>) -> R) -> R {
+    pub fn read<R>(&self, look: impl FnOnce(Visit<'_, K, A>) -> R) -> R {
         let lane = self.readers.lane();
         let _inside = lane.enter();
         look(Visit { shared: &self.shared, lane })
@@ -97,20 +93,16 @@ impl<K, V, A> Reader<K, V, A> {
 }
 
 /// Access to the table for the length of one [`Reader::read`].
-pub(crate) struct Visit<'a, K, V, A> {
-    shared: &'a Shared<K, V, A>,
+pub(crate) struct Visit<'a, K, A> {
+    shared: &'a Shared<K, A>,
     pub lane: &'a Lane,
 }
 
-impl<'a, K, V, A> Visit<'a, K, V, A> {
+impl<'a, K, A> Visit<'a, K, A> {
     #[inline(always)]
-    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<&'a Entry<K, V>> {
-        // SAFETY: the index and its entries were linked at some moment of this visit, so the writer
-        // keeps them until it ends. The acquiring loads see them initialised.
-        unsafe {
-            let index = &*self.shared.index.load(Acquire);
-            index.find(hash as u32, |entry| matches(&entry.key))
-        }
+    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<Entry<'a, K>> {
+        // SAFETY: the writer keeps all that a visit can reach until the visit ends.
+        unsafe { self.shared.find(hash, |header| matches(&header.key)) }
     }
 
     #[inline]

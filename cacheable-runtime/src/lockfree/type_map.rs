@@ -5,6 +5,8 @@ use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::quality::FixedState;
 use once_cell::race::OnceBox;
@@ -17,70 +19,74 @@ const WIDTH: usize = 16;
 pub(crate) struct TypeMap([OnceCell<Node>; WIDTH]);
 
 struct Node {
-    /// Of `(Tag, T)`, where `T` is the type of the value.
+    /// A `TypeKey`'s, which settles the type of the value.
     id: TypeId,
-    value: Arc<dyn Any + Send + Sync>,
+    /// Where `_owner` points, which would take a look at its vtable to work out.
+    value: AtomicPtr<()>,
+    _owner: Arc<dyn Any + Send + Sync>,
     below: OnceBox<TypeMap>,
 }
 
-#[inline(always)]
-fn identify<Tag, T>() -> (TypeId, u64) {
-    let id = typeid::of::<(Tag, T)>();
-    (id, FixedState::with_seed(0).hash_one(id))
+/// Stands for one value of type `T`.
+pub(crate) struct TypeKey<T> {
+    /// Of `(Tag, T)`.
+    id: TypeId,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> TypeKey<T> {
+    #[inline(always)]
+    pub fn of<Tag>() -> Self {
+        Self { id: typeid::of::<(Tag, T)>(), value: PhantomData }
+    }
+
+    #[inline(always)]
+    fn path(&self) -> u64 {
+        FixedState::with_seed(0).hash_one(self.id)
+    }
 }
 
 impl Node {
     #[inline(always)]
-    fn value<Tag, T: Any>(&self) -> Option<ArcRef<'_, T>> {
-        let value = Arc::as_ptr(&self.value).cast::<T>().cast_mut();
-        (self.id == identify::<Tag, T>().0).then(|| ArcRef {
+    fn value<T: Any>(&self, key: &TypeKey<T>) -> Option<ArcRef<'_, T>> {
+        (self.id == key.id).then(|| ArcRef {
             // SAFETY: an `Arc` is never null.
-            value: unsafe { NonNull::new_unchecked(value) },
+            value: unsafe { NonNull::new_unchecked(self.value.load(Relaxed).cast()) },
             borrow: PhantomData,
         })
     }
 }
 
 impl TypeMap {
-    #[inline(always)]
-    pub fn get<Tag, T: Any>(&self) -> Option<ArcRef<'_, T>> {
-        let (mut level, mut path) = (self, identify::<Tag, T>().1);
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn get<T: Any>(&self, key: &TypeKey<T>) -> Option<ArcRef<'_, T>> {
+        let (mut level, mut path) = (self, key.path());
         loop {
             let node = level.0[path as usize % WIDTH].get()?;
-            if let Some(value) = node.value::<Tag, T>() {
+            if let Some(value) = node.value(key) {
                 return Some(value);
             }
             (level, path) = (node.below.get()?, path / WIDTH as u64);
         }
     }
 
-    /// `make` runs at most once per `Tag` and `T`, and must not use this map.
-    pub fn get_or_insert<Tag, T>(&self, make: impl FnOnce() -> Arc<T>) -> ArcRef<'_, T>
+    /// `make` runs at most once per key, and must not use this map.
+    pub fn get_or_insert<T>(&self, key: &TypeKey<T>, make: impl FnOnce() -> Arc<T>) -> ArcRef<'_, T>
     where
         T: Any + Send + Sync,
     {
-        let (id, path) = identify::<Tag, T>();
-        let mut make = Some(make);
-        let node = self.node(id, path, &mut || make.take().expect("called once")());
-        node.value::<Tag, T>().expect("the node has this id")
-    }
-
-    fn node(
-        &self,
-        id: TypeId,
-        path: u64,
-        make: &mut dyn FnMut() -> Arc<dyn Any + Send + Sync>,
-    ) -> &Node {
-        let node = self.0[path as usize % WIDTH].get_or_init(|| Node {
-            id,
-            value: make(),
-            below: OnceBox::new(),
-        });
-        if node.id == id {
-            return node;
+        let (mut level, mut path, mut make) = (self, key.path(), Some(make));
+        loop {
+            let node = level.0[path as usize % WIDTH].get_or_init(|| {
+                let owner = make.take().expect("a new node ends the search")();
+                let value = AtomicPtr::new(Arc::as_ptr(&owner).cast_mut().cast());
+                Node { id: key.id, value, _owner: owner, below: OnceBox::new() }
+            });
+            if let Some(value) = node.value(key) {
+                return value;
+            }
+            (level, path) = (node.below.get_or_init(Box::default), path / WIDTH as u64);
         }
-        let below = node.below.get_or_init(Box::default);
-        below.node(id, path / WIDTH as u64, make)
     }
 }
 

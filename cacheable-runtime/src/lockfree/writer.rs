@@ -2,39 +2,41 @@
 
 use std::mem;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
 use smallvec::SmallVec;
 
+use super::entry::{Entry, Header, ItemType, NewEntry};
 use super::index::Index;
 use super::readers::Sighting;
 use super::slab::Slab;
-use super::table::{Entry, Reader};
+use super::table::Reader;
+use crate::types::AnyValue;
 
 /// The most removals that share one process-wide fence.
 const BATCH: usize = 512;
 
 /// Aligned so that the writer's bookkeeping shares no cache line with what readers load.
 #[repr(align(128))]
-pub(super) struct Memory<K, V, A> {
-    slab: Slab<Entry<K, V>>,
+pub(super) struct Memory<K, A> {
+    slab: Slab<K>,
     /// Unlinked since the last fence.
-    recent: Unlinked<K, V, A>,
+    recent: Unlinked<K, A>,
     /// Unlinked before the last fence, and kept until the `witnesses` have finished.
-    fenced: Unlinked<K, V, A>,
+    fenced: Unlinked<K, A>,
     witnesses: Vec<Sighting>,
 }
 
-struct Unlinked<K, V, A> {
+struct Unlinked<K, A> {
     entries: Vec<u32>,
-    parts: Vec<Part<K, V, A>>,
+    parts: Vec<Part<K, A>>,
 }
 
 #[expect(dead_code, reason = "the fields are there to be dropped")]
-enum Part<K, V, A> {
-    Index(Replaced<Index<Entry<K, V>>>),
-    Slab(Slab<Entry<K, V>>),
+enum Part<K, A> {
+    Index(Replaced<Index<Header<K>>>),
+    Slab(Slab<K>),
     Attachment(Replaced<A>),
 }
 
@@ -56,15 +58,15 @@ impl<T> Drop for Replaced<T> {
 }
 
 /// Things that no reader can see. Dropping them runs user code, so do it outside any lock.
-pub(crate) struct Garbage<K, V, A> {
-    entries: SmallVec<[Entry<K, V>; 1]>,
-    parts: Vec<Part<K, V, A>>,
+pub(crate) struct Garbage<K, A> {
+    entries: SmallVec<[(K, AnyValue); 1]>,
+    parts: Vec<Part<K, A>>,
 }
 
-impl<K, V, A> Memory<K, V, A> {
-    pub(super) const fn new() -> Self {
+impl<K, A> Memory<K, A> {
+    pub(super) fn new(item_type: ItemType) -> Self {
         Self {
-            slab: Slab::new(),
+            slab: Slab::new(item_type),
             recent: Unlinked::new(),
             fenced: Unlinked::new(),
             witnesses: Vec::new(),
@@ -72,7 +74,7 @@ impl<K, V, A> Memory<K, V, A> {
     }
 }
 
-impl<K, V, A> Unlinked<K, V, A> {
+impl<K, A> Unlinked<K, A> {
     const fn new() -> Self {
         Self { entries: Vec::new(), parts: Vec::new() }
     }
@@ -84,11 +86,10 @@ impl<K, V, A> Unlinked<K, V, A> {
     /// # Safety
     /// No reader may be able to see any of it.
     #[inline]
-    unsafe fn free(&mut self, slab: &mut Slab<Entry<K, V>>, garbage: &mut Garbage<K, V, A>) {
+    unsafe fn free(&mut self, slab: &mut Slab<K>, garbage: &mut Garbage<K, A>) {
         while let Some(id) = self.entries.pop() {
             // SAFETY: an id is listed once, when it is retired; the caller vouches for the readers.
-            let entry = unsafe { slab.take(id) };
-            if mem::needs_drop::<Entry<K, V>>() {
+            if let Some(entry) = unsafe { slab.take(id) } {
                 garbage.entries.push(entry);
             }
         }
@@ -98,68 +99,64 @@ impl<K, V, A> Unlinked<K, V, A> {
     }
 }
 
-pub(crate) struct Writer<K, V, A>(Reader<K, V, A>);
+pub(crate) struct Writer<K, A>(Reader<K, A>);
 
-impl<K, V, A> Writer<K, V, A> {
+impl<K, A> Writer<K, A> {
     /// Called once per table.
-    pub(super) fn new(table: Reader<K, V, A>) -> Self {
+    pub(super) fn new(table: Reader<K, A>) -> Self {
         Self(table)
     }
 
-    fn memory(&self) -> &Memory<K, V, A> {
+    fn memory(&self) -> &Memory<K, A> {
         // SAFETY: only this writer touches the memory, and it is borrowed.
         unsafe { &*self.0.shared.memory.get() }
     }
 
-    fn parts(&mut self) -> (&Reader<K, V, A>, &mut Memory<K, V, A>) {
+    fn parts(&mut self) -> (&Reader<K, A>, &mut Memory<K, A>) {
         // SAFETY: only this writer touches the memory, and it is borrowed exclusively.
         (&self.0, unsafe { &mut *self.0.shared.memory.get() })
     }
 
-    fn index(&self) -> &Index<Entry<K, V>> {
+    fn index(&self) -> &Index<Header<K>> {
         // SAFETY: only this writer replaces the index, and it is borrowed.
         unsafe { &*self.0.shared.index.load(Relaxed) }
     }
 
-    pub fn get(&self, id: u32) -> Option<&Entry<K, V>> {
-        self.memory().slab.get(id)
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<Entry<'_, K>> {
+        let header = self.memory().slab.get(id)?;
+        // SAFETY: only this writer frees entries, and it is borrowed.
+        Some(unsafe { Entry::new(header, &self.0.shared.item_type) })
     }
 
     #[inline]
-    pub fn find(&self, hash: u64, matches: impl Fn(&Entry<K, V>) -> bool) -> Option<&Entry<K, V>> {
+    pub fn find(&self, hash: u64, matches: impl Fn(&Header<K>) -> bool) -> Option<Entry<'_, K>> {
         // SAFETY: only this writer frees entries, and it is borrowed.
-        unsafe { self.index().find(hash as u32, matches) }
+        unsafe { self.0.shared.find(hash, matches) }
     }
 
     /// Adds an entry, even beside one with the same key, and returns its id.
     #[inline]
-    pub fn insert(&mut self, hash: u64, key: K, value: V, fresh_until: u64) -> u32 {
+    pub fn insert(&mut self, entry: NewEntry<K>) -> u32 {
         if self.memory().slab.len() == self.index().room() {
             self.grow();
         }
-        let entry = self.parts().1.slab.insert(|id| Entry {
-            key,
-            value,
-            fresh_until: AtomicU64::new(fresh_until),
-            uses: AtomicU8::new(0),
-            hash: hash as u32,
-            id,
-        });
-        let (id, entry) = (entry.id, ptr::from_ref(entry));
-        self.index().link(hash as u32, entry);
+        let hash = entry.hash as u32;
+        let (id, header) = self.parts().1.slab.insert(entry);
+        self.index().link(hash, header);
         id
     }
 
     #[cold]
     fn grow(&mut self) {
         let larger = Index::with_buckets(self.index().buckets() * 2);
-        for entry in self.memory().slab.iter() {
-            larger.link(entry.hash, entry);
+        for entry in self.memory().slab.ids().filter_map(|id| self.get(id)) {
+            larger.link(entry.hash, entry.header);
         }
         self.replace_index(larger);
     }
 
-    fn replace_index(&mut self, index: Index<Entry<K, V>>) {
+    fn replace_index(&mut self, index: Index<Header<K>>) {
         let (table, memory) = self.parts();
         let old = Replaced::swap(&table.shared.index, Some(index));
         memory.recent.parts.extend(old.map(Part::Index));
@@ -168,7 +165,7 @@ impl<K, V, A> Writer<K, V, A> {
     #[inline]
     pub fn remove(&mut self, id: u32) {
         let entry = self.get(id).expect("only live entries are removed");
-        self.index().unlink(entry.hash, entry);
+        self.index().unlink(entry.hash, entry.header);
         let memory = self.parts().1;
         memory.slab.retire(id);
         memory.recent.entries.push(id);
@@ -177,11 +174,11 @@ impl<K, V, A> Writer<K, V, A> {
     /// Takes the same short time for any number of entries.
     pub fn clear(&mut self) {
         self.replace_index(Index::with_buckets(1));
-        let memory = self.parts().1;
+        let (table, memory) = self.parts();
         // Entries that were waiting to be freed go with their slab.
         memory.recent.entries.clear();
         memory.fenced.entries.clear();
-        let slab = mem::replace(&mut memory.slab, Slab::new());
+        let slab = mem::replace(&mut memory.slab, Slab::new(table.shared.item_type));
         memory.recent.parts.push(Part::Slab(slab));
     }
 
@@ -205,7 +202,7 @@ impl<K, V, A> Writer<K, V, A> {
 
     /// Hands over what can be freed. Unless `eager`, it lets removals gather to share a fence.
     #[inline]
-    pub fn collect(&mut self, eager: bool) -> Garbage<K, V, A> {
+    pub fn collect(&mut self, eager: bool) -> Garbage<K, A> {
         let mut garbage = Garbage { entries: SmallVec::new(), parts: Vec::new() };
         let (Reader { readers, .. }, memory) = self.parts();
         let slab = &mut memory.slab;
@@ -214,7 +211,7 @@ impl<K, V, A> Writer<K, V, A> {
             unsafe { memory.recent.free(slab, &mut garbage) };
         }
         // Values that own memory must not pile up beside a small cache.
-        let batch = match mem::needs_drop::<Entry<K, V>>() {
+        let batch = match slab.needs_drop() {
             true => (slab.len() / 4).clamp(4, BATCH),
             false => BATCH,
         };

@@ -1,48 +1,66 @@
 //! The calls that are answered without a lock: hits, and keys that a guard rules out.
 
-use super::{Method, View};
+use super::{Method, Stored, View};
 use crate::guard::Guards;
+use crate::lockfree::{Item, Visit};
 use crate::monitor::{Counter, Describe};
 use crate::store::Standing;
-use crate::types::{Key, Value};
+use crate::types::{AnyValue, Key, copy_of};
 
-#[doc(hidden)]
-pub enum Lookup<V> {
-    Answered(V),
-    Missed { hash: u64 },
+pub(crate) enum Found<T> {
+    Item(T),
+    Null,
+    Nothing,
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
+    /// `take` makes the caller's copy of an item.
     #[inline(always)]
-    pub fn lookup(&self, key: View<'_, B, K>, caller: impl Fn() -> Option<String>) -> Lookup<V> {
-        let hash = self.hash(key);
+    pub fn lookup<T>(
+        &self,
+        hash: u64,
+        key: View<'_, B, K>,
+        caller: Describe<'_>,
+        take: impl FnOnce(Item<'_>) -> T,
+    ) -> Found<T> {
         self.reader.read(
             #[inline(always)]
-            |visit| {
-                let counters = &visit.lane.counters;
-                if let Some(entry) = visit.find(hash, |stored| <(B, K)>::matches(key, stored))
-                    && entry.is_fresh(self.core.context.clock.now())
-                {
-                    entry.touch();
-                    if entry.value.item().is_some() {
-                        counters.add(Counter::Hits, 1);
-                        return Lookup::Answered(entry.value.clone());
-                    }
-                    counters.add(Counter::NullHits, 1);
-                } else if visit
-                    .attachment()
-                    .is_some_and(|guards| self.is_ruled_out(guards, hash, key))
-                {
-                    counters.add(Counter::GuardRejections, 1);
-                } else {
-                    return Lookup::Missed { hash };
-                }
-                if self.core.watch.is_some() {
-                    self.note_absent(Some(key.1), &caller);
-                }
-                Lookup::Answered(V::null())
+            |visit| match self.find(&visit, hash, key, caller) {
+                Found::Item(item) => Found::Item(take(item)),
+                Found::Null => Found::Null,
+                Found::Nothing => Found::Nothing,
             },
         )
+    }
+
+    // Copying this into every method would only slow a debug build down.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn find<'a>(
+        &self,
+        visit: &Visit<'a, Stored<B, K>, Guards<B, K>>,
+        hash: u64,
+        key: View<'_, B, K>,
+        caller: Describe<'_>,
+    ) -> Found<Item<'a>> {
+        let counters = &visit.lane.counters;
+        if let Some(entry) = visit.find(hash, |stored| <(B, K)>::matches(key, stored))
+            && entry.is_fresh(self.core.context.clock.now())
+        {
+            entry.touch();
+            if let Some(item) = entry.item() {
+                counters.add(Counter::Hits, 1);
+                return Found::Item(item);
+            }
+            counters.add(Counter::NullHits, 1);
+        } else if visit.attachment().is_some_and(|guards| self.is_ruled_out(guards, hash, key)) {
+            counters.add(Counter::GuardRejections, 1);
+        } else {
+            return Found::Nothing;
+        }
+        if self.core.watch.is_some() {
+            self.note_absent(Some(key.1), caller);
+        }
+        Found::Null
     }
 
     #[inline(never)]
@@ -61,20 +79,32 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         }
     }
 
-    /// A copy of the key's value and its standing, whatever its age. Nothing is counted.
-    pub fn inspect(&self, hash: u64, key: View<'_, B, K>) -> Option<(V, Standing)> {
+    /// Shows `look` the key's item, if it is not null, and its standing. Nothing is counted.
+    #[inline]
+    pub fn inspect<T>(
+        &self,
+        hash: u64,
+        key: View<'_, B, K>,
+        look: impl FnOnce(Option<Item<'_>>, Standing) -> T,
+    ) -> Option<T> {
         let matches = |stored: &_| <(B, K)>::matches(key, stored);
-        let now = self.core.context.clock.now();
         self.reader.read(|visit| {
             let entry = visit.find(hash, matches)?;
+            let now = self.core.context.clock.now();
             if entry.is_fresh(now) {
-                return Some((entry.value.clone(), Standing::Fresh));
+                return Some(look(entry.item(), Standing::Fresh));
             }
             let (entry, standing) = self.locked(|state| {
                 let entry = visit.find(hash, matches)?;
-                Some((entry, state.store.standing(entry.id(), now)))
+                let standing = state.store.standing(entry.id(), now);
+                Some((entry, standing))
             })?;
-            (standing != Standing::Gone).then(|| (entry.value.clone(), standing))
+            (standing != Standing::Gone).then(|| look(entry.item(), standing))
         })
+    }
+
+    /// A copy of the key's value, whatever its standing.
+    pub fn copy(&self, hash: u64, key: View<'_, B, K>) -> Option<(AnyValue, Standing)> {
+        self.inspect(hash, key, |item, standing| (copy_of(item.map(Item::as_any)), standing))
     }
 }

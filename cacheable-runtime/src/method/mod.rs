@@ -10,20 +10,20 @@ use std::sync::atomic::AtomicBool;
 use std::thread;
 
 use foldhash::quality::RandomState;
-pub use hit::Lookup;
+pub(crate) use hit::Found;
 pub(crate) use options::LoadOptions;
 pub use options::{DescribeKey, Options, Setup, size};
 
 use crate::cache::Context;
 use crate::flight::Flights;
 use crate::guard::{Builds, Guards};
-use crate::lockfree::{self, Reader, Readers};
+use crate::lockfree::{self, Garbage, ItemType, Reader, Readers};
 use crate::monitor::{Counter, Stats, Watch};
 use crate::store::Store;
 use crate::sync::Mutex;
 use crate::tier::Tier;
 use crate::time::Nanos;
-use crate::types::{Key, Value};
+use crate::types::Key;
 use crate::write::{Holds, Preloads, Target, Write};
 
 /// A whole key has the parts `B` that are bound when a handle is made, and the parts `K` that
@@ -31,22 +31,22 @@ use crate::write::{Holds, Preloads, Target, Write};
 pub(crate) type Stored<B, K> = <(B, K) as Key>::Stored;
 pub(crate) type View<'a, B, K> = <(B, K) as Key>::View<'a>;
 
-pub(crate) struct Method<B: Key, K: Key, V> {
-    pub reader: Reader<Stored<B, K>, V, Guards<B, K>>,
+pub(crate) struct Method<B: Key, K: Key> {
+    pub reader: Reader<Stored<B, K>, Guards<B, K>>,
     pub hasher: RandomState,
     pub core: Core,
-    pub tier: Option<Arc<dyn Tier<B, K, V>>>,
+    pub tier: Option<Arc<dyn Tier<B, K>>>,
     describe_key: Option<DescribeKey<K>>,
-    state: OwnCacheLines<Mutex<State<B, K, V>>>,
+    state: OwnCacheLines<Mutex<State<B, K>>>,
 }
 
 /// Keeps what misses write, the method's reference count included, away from what hits read.
 #[repr(align(128))]
 struct OwnCacheLines<T>(T);
 
-pub(crate) struct State<B: Key, K: Key, V> {
-    pub store: Store<Stored<B, K>, V, Guards<B, K>>,
-    pub flights: Flights<Stored<B, K>, V>,
+pub(crate) struct State<B: Key, K: Key> {
+    pub store: Store<Stored<B, K>, Guards<B, K>>,
+    pub flights: Flights<Stored<B, K>>,
     pub holds: Holds<Stored<B, K>>,
     pub preloads: Preloads,
     pub guard_builds: Builds<B, K>,
@@ -102,9 +102,9 @@ pub(crate) trait AnyMethod: Send + Sync {
     fn clearing(self: Arc<Self>) -> Box<dyn Write>;
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
-    pub fn new(setup: Setup<B, K, V>, context: &Context) -> Arc<Self> {
-        let (reader, writer) = lockfree::table();
+impl<B: Key, K: Key> Method<B, K> {
+    pub fn new(setup: Setup<B, K>, item_type: ItemType, context: &Context) -> Arc<Self> {
+        let (reader, writer) = lockfree::table(item_type);
         Arc::new_cyclic(|this| Self {
             tier: setup.sharing.as_ref().and_then(|sharing| {
                 (sharing.attach)(sharing, this.clone(), context, &setup.name, setup.bounds.nulls)
@@ -141,33 +141,36 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     ///
     /// `change` must not clone or drop a user's key or value: it returns them instead.
     #[inline(always)]
-    pub fn locked<R>(&self, change: impl FnOnce(&mut State<B, K, V>) -> R) -> R {
+    pub fn locked<R>(&self, change: impl FnOnce(&mut State<B, K>) -> R) -> R {
         let mut state = self.state.0.lock();
         let result = change(&mut state);
-        let table = &mut state.store.entries.table;
-        if table.has_unlinked() {
-            let _garbage = table.collect(false);
+        // Whoever clears the method drops its entries, so that no other caller is stalled by them.
+        if state.store.entries.table.has_unlinked() && !state.holds.is_clearing() {
+            let _garbage = state.store.entries.table.collect(false);
             drop(state);
         }
         result
     }
 
-    /// Drops everything that has been removed, allowing reads that are under way a moment to end.
-    pub fn drop_removed(&self) {
+    /// Takes everything that has been removed, allowing reads that are under way a moment to end.
+    #[must_use]
+    pub fn take_removed(&self) -> Vec<Garbage<Stored<B, K>, Guards<B, K>>> {
+        let mut garbage = Vec::new();
         for _ in 0..16 {
-            let (_garbage, more) = self.locked(|state| {
-                let table = &mut state.store.entries.table;
-                (table.collect(true), table.has_unlinked())
+            let is_all = self.locked(|State { store, .. }| {
+                garbage.push(store.entries.table.collect(true));
+                !store.entries.table.has_unlinked()
             });
-            if !more {
-                return;
+            if is_all {
+                break;
             }
             thread::yield_now();
         }
+        garbage
     }
 }
 
-impl<B: Key, K: Key, V: Value> AnyMethod for Method<B, K, V> {
+impl<B: Key, K: Key> AnyMethod for Method<B, K> {
     fn core(&self) -> &Core {
         &self.core
     }
@@ -175,7 +178,7 @@ impl<B: Key, K: Key, V: Value> AnyMethod for Method<B, K, V> {
     fn stats(&self) -> Stats {
         let now = self.core.context.clock.now();
         while self.locked(|state| state.store.sweep(now)) {}
-        self.drop_removed();
+        drop(self.take_removed());
         let mut stats = self.core.counted();
         self.locked(|State { store, .. }| {
             (stats.entries, stats.null_entries) = (store.totals.values, store.totals.nulls);

@@ -8,7 +8,7 @@ use crate::limits::Limits;
 use crate::store::{Bounds, Lifetime, Terms};
 use crate::tier::Sharing;
 use crate::time::{NEVER, Nanos, SECOND, nanos};
-use crate::types::{Key, Value};
+use crate::types::{AnyItem, Key, ValueRef};
 
 const DEFAULT_TTL: Nanos = 300 * SECOND;
 const DEFAULT_NULL_TTL: Nanos = 30 * SECOND;
@@ -16,16 +16,16 @@ const DEFAULT_LOCK_TIMEOUT: Nanos = 10 * SECOND;
 const DEFAULT_CAPACITY: u64 = 10_000;
 
 /// The options that are read once, when a method first uses a `Cache`.
-pub struct Setup<B: Key, K: Key, V> {
+pub struct Setup<B: Key, K: Key> {
     pub(crate) name: String,
     pub(crate) bounds: Bounds,
     pub(crate) describe_key: Option<DescribeKey<K>>,
-    pub(crate) sharing: Option<Sharing<B, K, V>>,
+    pub(crate) sharing: Option<Sharing<B, K>>,
 }
 
 pub type DescribeKey<K> = fn(&<K as Key>::Stored) -> String;
 
-impl<B: Key, K: Key, V> Setup<B, K, V> {
+impl<B: Key, K: Key> Setup<B, K> {
     pub fn new(name: &str) -> Self {
         Self {
             name: name.into(),
@@ -79,17 +79,17 @@ impl LoadOptions {
 
 /// The options that are read on each miss, and when a handle is made.
 #[derive(Clone)]
-pub struct Options<V: Value> {
+pub struct Options {
     pub(crate) load: LoadOptions,
     pub(crate) refresh: Nanos,
     pub(crate) defer: bool,
     ttl: Nanos,
-    ttl_of: Option<fn(&V::Item) -> Duration>,
+    ttl_of: Option<fn(&dyn AnyItem) -> Duration>,
     null_ttl: Option<Nanos>,
     local_ttl: Nanos,
     jitter: Nanos,
     stale: Nanos,
-    weigh: Option<fn(&V::Item) -> u64>,
+    weigh: Option<fn(&dyn AnyItem) -> u64>,
 }
 
 macro_rules! durations {
@@ -102,7 +102,7 @@ macro_rules! durations {
     )*};
 }
 
-impl<V: Value> Options<V> {
+impl Options {
     pub const DEFAULT: Self = Self {
         load: LoadOptions {
             lock: true,
@@ -132,12 +132,12 @@ impl<V: Value> Options<V> {
         timeout => load.timeout,
     }
 
-    pub fn ttl_of(mut self, ttl_of: fn(&V::Item) -> Duration) -> Self {
+    pub fn ttl_of(mut self, ttl_of: fn(&dyn AnyItem) -> Duration) -> Self {
         self.ttl_of = Some(ttl_of);
         self
     }
 
-    pub fn weigh(mut self, weigh: fn(&V::Item) -> u64) -> Self {
+    pub fn weigh(mut self, weigh: fn(&dyn AnyItem) -> u64) -> Self {
         self.weigh = Some(weigh);
         self
     }
@@ -176,8 +176,8 @@ impl<V: Value> Options<V> {
 
     /// How long a value is good for, jitter included. Zero means that it is not to be served again.
     #[inline]
-    pub(crate) fn life_of(&self, value: &V) -> Nanos {
-        let ttl = match (value.item(), self.ttl_of) {
+    pub(crate) fn life_of(&self, value: ValueRef<'_>) -> Nanos {
+        let ttl = match (value, self.ttl_of) {
             (Some(item), Some(ttl_of)) => nanos(ttl_of(item)),
             (Some(_), None) => self.ttl,
             (None, _) => self.null_ttl.unwrap_or(self.ttl.min(DEFAULT_NULL_TTL)),
@@ -188,11 +188,15 @@ impl<V: Value> Options<V> {
         }
     }
 
+    pub(crate) fn terms_for_new(&self, value: ValueRef<'_>, now: Nanos) -> Option<Terms> {
+        self.terms(value, self.life_of(value), now)
+    }
+
     /// How to keep a value that is good for `life` from `now`, if at all.
     #[inline]
-    pub(crate) fn terms(&self, value: &V, life: Nanos, now: Nanos) -> Option<Terms> {
+    pub(crate) fn terms(&self, value: ValueRef<'_>, life: Nanos, now: Nanos) -> Option<Terms> {
         // Null markers are neither refreshed nor served stale.
-        let (weight, refresh, stale) = match value.item() {
+        let (weight, refresh, stale) = match value {
             Some(item) => (self.weigh.map_or(1, |weigh| weigh(item)), self.refresh, self.stale),
             None => (1, NEVER, 0),
         };

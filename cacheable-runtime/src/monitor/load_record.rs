@@ -52,12 +52,10 @@ impl<'a> LoadRecord<'a> {
         }
     }
 
-    /// Runs a step of the load inside its span.
     #[inline]
-    pub fn in_span<R>(&self, step: impl FnOnce() -> R) -> R {
+    pub fn enter_span(&self) -> impl Sized {
         #[cfg(feature = "tracing")]
-        let _entered = self.span.enter();
-        step()
+        self.span.enter()
     }
 
     #[inline]

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use futures_channel::oneshot;
 
 pub(crate) use self::format::stable_hash;
-pub(crate) use self::method::attach;
 pub use self::method::{SharedKey, SharedValue};
+pub(crate) use self::method::{attach, codec};
 pub(crate) use self::namespace::{Announcement, Namespace};
 use self::server::Server;
 use crate::RedisError;

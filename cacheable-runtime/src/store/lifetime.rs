@@ -14,6 +14,7 @@ pub(crate) struct Lifetime {
 }
 
 impl Lifetime {
+    #[inline]
     pub fn fresh_until(&self) -> Nanos {
         self.refresh_at.min(self.expires_at)
     }

@@ -16,14 +16,14 @@ use eviction::{Kind, MAX_USES, Policy};
 use expiry::Expiry;
 pub(crate) use lifetime::{Afterlife, Lifetime, Standing};
 
-use crate::lockfree::{Entry, Writer};
+use crate::lockfree::{Header, NewEntry, Writer};
 use crate::time::Nanos;
-use crate::types::{Key, Value};
+use crate::types::{AnyValue, Key};
 
 /// How many blocks of entries one operation searches for expired ones, to keep the lock brief.
 const SWEEP_LIMIT: usize = 64;
 
-impl<K, V> Entry<K, V> {
+impl<K> Header<K> {
     #[inline(always)]
     pub fn is_fresh(&self, now: Nanos) -> bool {
         now < self.fresh_until.load(Relaxed)
@@ -60,8 +60,8 @@ pub(crate) struct Totals {
     pub weight: u64,
 }
 
-pub(crate) struct Store<K, V, A> {
-    pub entries: Entries<K, V, A>,
+pub(crate) struct Store<K, A> {
+    pub entries: Entries<K, A>,
     pub totals: Totals,
     pub evictions: u64,
     pub expirations: u64,
@@ -71,20 +71,20 @@ pub(crate) struct Store<K, V, A> {
     afterlives: Column<Afterlife>,
 }
 
-pub(crate) struct Entries<K, V, A> {
-    pub table: Writer<K, V, A>,
+pub(crate) struct Entries<K, A> {
+    pub table: Writer<K, A>,
     /// Those other than 1.
     weights: Column<NonZeroU32>,
 }
 
-impl<K, V, A> Entries<K, V, A> {
+impl<K, A> Entries<K, A> {
     #[inline]
-    fn live(&self, id: u32) -> &Entry<K, V> {
-        self.table.get(id).expect("the id is a live entry's")
+    fn live(&self, id: u32) -> &Header<K> {
+        self.table.get(id).expect("the id is a live entry's").header()
     }
 }
 
-impl<K, V, A> eviction::Entries for Entries<K, V, A> {
+impl<K, A> eviction::Entries for Entries<K, A> {
     fn uses(&self, id: u32) -> &AtomicU8 {
         &self.live(id).uses
     }
@@ -98,15 +98,13 @@ impl<K, V, A> eviction::Entries for Entries<K, V, A> {
     }
 }
 
-fn kind_of(value: &impl Value) -> Kind {
-    match value.item() {
-        Some(_) => Kind::Value,
-        None => Kind::Null,
-    }
+#[inline]
+fn kind_of(is_null: bool) -> Kind {
+    if is_null { Kind::Null } else { Kind::Value }
 }
 
-impl<K, V: Value, A> Store<K, V, A> {
-    pub fn new(table: Writer<K, V, A>, bounds: Bounds) -> Self {
+impl<K, A> Store<K, A> {
+    pub fn new(table: Writer<K, A>, bounds: Bounds) -> Self {
         Self {
             entries: Entries { table, weights: Column::default() },
             totals: Totals::default(),
@@ -122,16 +120,16 @@ impl<K, V: Value, A> Store<K, V, A> {
     #[inline]
     pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<u32> {
         let entry = self.entries.table.find(hash, |entry| matches(&entry.key));
-        entry.map(Entry::id)
+        entry.map(|entry| entry.id())
     }
 
     /// An entry of this hash that waits for a background job, which has only the hash to go by.
     pub fn find_refreshing(&self, hash: u64) -> Option<u32> {
-        let waits = |entry: &Entry<K, V>| {
+        let waits = |entry: &Header<K>| {
             let afterlife = self.afterlives.get(entry.id());
             entry.hash() == hash as u32 && afterlife.is_some_and(Afterlife::awaits_refresh)
         };
-        self.entries.table.find(hash, waits).map(Entry::id)
+        self.entries.table.find(hash, waits).map(|entry| entry.id())
     }
 
     pub fn standing(&self, id: u32, now: Nanos) -> Standing {
@@ -157,11 +155,11 @@ impl<K, V: Value, A> Store<K, V, A> {
         &mut self,
         hash: u64,
         key: &mut Option<K>,
-        new: &mut Option<(V, Terms)>,
+        new: &mut Option<(AnyValue, Terms)>,
     ) {
         let Some(view) = key.as_ref().map(S::view) else { return };
         let old = self.find(hash, |stored| S::matches(view, stored));
-        let fits = |(value, terms): &mut (V, Terms)| match kind_of(value) {
+        let fits = |(value, terms): &mut (AnyValue, Terms)| match kind_of(value.is_none()) {
             Kind::Value => u64::from(terms.weight.get()) <= self.bounds.weight,
             Kind::Null => self.bounds.nulls > 0,
         };
@@ -175,11 +173,11 @@ impl<K, V: Value, A> Store<K, V, A> {
     }
 
     #[inline]
-    fn insert(&mut self, hash: u64, key: K, value: V, terms: Terms, old: Option<u32>) {
-        let (kind, weight) = (kind_of(&value), terms.weight.get());
+    fn insert(&mut self, hash: u64, key: K, value: AnyValue, terms: Terms, old: Option<u32>) {
+        let (kind, weight) = (kind_of(value.is_none()), terms.weight.get());
         let fresh_until = terms.lifetime.fresh_until();
         // The new entry is linked before the old one leaves, so that no reader finds the key missing.
-        let id = self.entries.table.insert(hash, key, value, fresh_until);
+        let id = self.entries.table.insert(NewEntry { hash, key, value, fresh_until });
         let heavy = (weight > 1).then_some(terms.weight);
         self.entries.weights.set(id, heavy);
         self.afterlives.set(id, Afterlife::of(terms.lifetime));
@@ -210,7 +208,7 @@ impl<K, V: Value, A> Store<K, V, A> {
         use eviction::Entries;
         let entries = &self.entries;
         let (old_weight, new_weight) = (entries.weight(old), entries.weight(new));
-        let is_value = |id| kind_of(&entries.live(id).value) == Kind::Value;
+        let is_value = |id| !entries.live(id).is_null();
         // A value that grew may need room, and must not be evicted to make it.
         if !(is_value(old) && is_value(new) && new_weight <= old_weight) {
             self.remove(old);
@@ -237,7 +235,7 @@ impl<K, V: Value, A> Store<K, V, A> {
 
     #[inline]
     fn unlink(&mut self, id: u32) {
-        match kind_of(&self.entries.live(id).value) {
+        match kind_of(self.entries.live(id).is_null()) {
             Kind::Value => {
                 self.totals.values -= 1;
                 self.totals.weight -= u64::from(eviction::Entries::weight(&self.entries, id));

@@ -14,11 +14,11 @@ use crate::method::{Core, Method, View};
 #[cfg(feature = "redis")]
 pub(crate) use crate::remote::Announcement;
 use crate::time::Nanos;
-use crate::types::Key;
+use crate::types::{AnyItem, AnyValue, Key, ValueRef};
 use crate::write::Receipt;
 
 /// One method's entries in Redis.
-pub(crate) trait Tier<B: Key, K: Key, V>: Send + Sync {
+pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
     /// The text that the key goes by, or `None` if it has to stay out of Redis.
     fn text_of(&self, key: View<'_, B, K>, core: &Core) -> Option<String>;
 
@@ -29,7 +29,7 @@ pub(crate) trait Tier<B: Key, K: Key, V>: Send + Sync {
         keys: &'a [Option<String>],
         refresh: Nanos,
         core: &'a Core,
-    ) -> Fetch<'a, V>;
+    ) -> Fetch<'a>;
 
     /// Adds a write to `announcement`. No node is to store its target for `hold`.
     fn announce(
@@ -44,21 +44,24 @@ pub(crate) trait Tier<B: Key, K: Key, V>: Send + Sync {
 }
 
 /// What `remote` and `version` ask for.
-pub(crate) struct Sharing<B: Key, K: Key, V> {
+pub(crate) struct Sharing<B: Key, K: Key> {
     pub name: String,
     /// Entries that were stored under another are misses.
     pub version: String,
-    pub attach: Attach<B, K, V>,
+    pub codec: Codec,
+    pub attach: Attach<B, K>,
+}
+
+/// Turns a method's items into bytes and back.
+#[derive(Clone, Copy)]
+pub(crate) struct Codec {
+    pub encode: fn(&dyn AnyItem) -> Result<Vec<u8>, &'static str>,
+    pub decode: fn(&[u8]) -> Option<Box<dyn AnyItem>>,
 }
 
 /// Gives a method its tier, if its `Cache` has one. It is told the method's label and `null_capacity`.
-pub(crate) type Attach<B, K, V> = fn(
-    &Sharing<B, K, V>,
-    Weak<Method<B, K, V>>,
-    &Context,
-    &str,
-    u64,
-) -> Option<Arc<dyn Tier<B, K, V>>>;
+pub(crate) type Attach<B, K> =
+    fn(&Sharing<B, K>, Weak<Method<B, K>>, &Context, &str, u64) -> Option<Arc<dyn Tier<B, K>>>;
 
 pub(crate) enum Written<Key> {
     Key(Key),
@@ -67,12 +70,12 @@ pub(crate) enum Written<Key> {
     Unknown,
 }
 
-pub(crate) type Fetch<'a, V> = Pin<Box<dyn Future<Output = Vec<Fetched<V>>> + Send + 'a>>;
+pub(crate) type Fetch<'a> = Pin<Box<dyn Future<Output = Vec<Fetched>> + Send + 'a>>;
 
-pub(crate) enum Fetched<V> {
-    Found(Found<V>),
+pub(crate) enum Fetched {
+    Found(Found),
     /// Load it for the whole fleet.
-    Leased(Box<dyn Lease<V>>),
+    Leased(Box<dyn Lease>),
     /// Another node is loading it.
     Busy,
     /// Load it and store it nowhere, because some node's write is under way or in doubt.
@@ -81,16 +84,16 @@ pub(crate) enum Fetched<V> {
     Skipped,
 }
 
-pub(crate) struct Found<V> {
-    pub value: V,
+pub(crate) struct Found {
+    pub value: AnyValue,
     pub age: Nanos,
     pub life_left: Nanos,
 }
 
 /// The right to store a key in Redis. Dropping it lets another node load.
-pub(crate) trait Lease<V>: Send + Sync {
+pub(crate) trait Lease: Send + Sync {
     /// Returns at once. If Redis turns the value down, a local copy of it is dropped too.
-    fn fill(self: Box<Self>, value: &V, life: Nanos, has_local_copy: bool, core: &Core);
+    fn fill(self: Box<Self>, value: ValueRef<'_>, life: Nanos, has_local_copy: bool, core: &Core);
 }
 
 #[cfg(not(feature = "redis"))]

@@ -6,7 +6,9 @@ use std::convert::Infallible;
     label = "the value must be `Clone + Send + Sync + 'static`",
     note = "derive `Clone` for it or wrap it in an `Arc`, and return it in an `Option` or a `Vec`"
 )]
-pub trait Value: Clone + Send + Sync + 'static + Nullable {
+pub trait Value:
+    Clone + Send + Sync + 'static + Nullable<Item: Clone + Send + Sync + 'static>
+{
     #[doc(hidden)]
     fn null() -> Self;
     #[doc(hidden)]

@@ -45,6 +45,11 @@ impl<K> Holds<K> {
         self.steps.iter().any(|step| step.is_none_or(|held| held == hash))
     }
 
+    #[inline]
+    pub fn is_clearing(&self) -> bool {
+        self.steps.contains(&None)
+    }
+
     pub(super) fn begin_step(&mut self, target: Option<u64>) {
         self.steps.push(target);
     }

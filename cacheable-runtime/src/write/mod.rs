@@ -18,21 +18,21 @@ pub(crate) use step::{
 
 use crate::method::{Method, Options, State, View};
 use crate::tier::{Announcement, Written};
-use crate::types::{Key, Value};
+use crate::types::{AnyValue, Key};
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     pub fn invalidate(&self, key: View<'_, B, K>) -> Receipt {
         let (hash, announcement) = (self.hash(key), self.announce(key));
         self.locked(|state| state.invalidate(&self.hasher, hash, key));
         announcement.send()
     }
 
-    pub fn put(&self, key: View<'_, B, K>, value: V, options: &Options<V>) -> Receipt {
+    pub fn put(&self, key: View<'_, B, K>, value: AnyValue, options: &Options) -> Receipt {
         let Some(stored) = self.own(key).filter(|_| !self.core.context.disabled) else {
             return self.invalidate(key);
         };
         let (hash, now) = (self.hash(key), self.core.context.clock.now());
-        let terms = options.terms(&value, options.life_of(&value), now);
+        let terms = options.terms_for_new(value.as_deref(), now);
         let (mut stored, mut new) = (Some(stored), terms.map(|terms| (value, terms)));
         let announcement = self.announce(key);
         self.locked(|state| {
@@ -55,7 +55,7 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
     }
 }
 
-impl<B: Key, K: Key, V: Value> State<B, K, V> {
+impl<B: Key, K: Key> State<B, K> {
     /// Tells everything that may hold an older idea of the key, apart from the store.
     #[inline]
     fn note_write(&mut self, hasher: &RandomState, hash: u64, key: View<'_, B, K>) {

@@ -6,7 +6,7 @@ use std::fmt;
 use crate::handle::Handle;
 use crate::method::{Method, Options, View};
 use crate::time::Nanos;
-use crate::types::{Key, Value};
+use crate::types::{AnyValue, Key, Value, erase};
 
 /// A preload that this many writes overtake stores no more.
 const MOST_SKIPPED: usize = 65_536;
@@ -27,7 +27,7 @@ impl<K: Key, V: Value> Preload<K, V> {
 
     /// Stores a row now, unless its key has been written since the preload began.
     pub fn add(&mut self, key: K::Arg<'_>, value: V) {
-        self.stored += u64::from(self.handle.0.preload(self.id, K::view_arg(&key), value));
+        self.stored += u64::from(self.handle.0.preload(self.id, K::view_arg(&key), erase(value)));
     }
 
     /// Ends the preload, and returns how many rows it stored.
@@ -79,7 +79,7 @@ impl Preloads {
     }
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     pub fn start_preload(&self) -> PreloadId {
         let now = self.core.context.clock.now();
         self.locked(|state| {
@@ -102,12 +102,12 @@ impl<B: Key, K: Key, V: Value> Method<B, K, V> {
         &self,
         id: PreloadId,
         key: View<'_, B, K>,
-        value: V,
-        options: &Options<V>,
+        value: AnyValue,
+        options: &Options,
     ) -> bool {
         let (hash, now) = (self.hash(key), self.core.context.clock.now());
-        let exists = value.item().is_some();
-        let terms = options.terms(&value, options.life_of(&value), now);
+        let exists = value.is_some();
+        let terms = options.terms_for_new(value.as_deref(), now);
         let (mut stored, mut new) = (self.own(key), terms.map(|terms| (value, terms)));
         self.locked(|state| {
             let running = state.preloads.running.iter().find(|preload| preload.id == id);

@@ -11,7 +11,7 @@ use super::Receipt;
 use crate::method::{Method, Stored};
 use crate::tier::{Announcement, Written};
 use crate::time::Nanos;
-use crate::types::{Key, Value};
+use crate::types::Key;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Certainty {
@@ -108,20 +108,20 @@ impl Midstep {
     }
 }
 
-struct MethodWrite<B: Key, K: Key, V> {
-    method: Arc<Method<B, K, V>>,
+struct MethodWrite<B: Key, K: Key> {
+    method: Arc<Method<B, K>>,
     target: Target<B, K>,
     /// How long a write in doubt holds its target.
     doubt_lasts: Nanos,
 }
 
-impl<B: Key, K: Key, V: Value> Method<B, K, V> {
+impl<B: Key, K: Key> Method<B, K> {
     pub fn write(self: Arc<Self>, target: Target<B, K>, doubt_lasts: Nanos) -> Box<dyn Write> {
         Box::new(MethodWrite { method: self, target, doubt_lasts })
     }
 }
 
-impl<B: Key, K: Key, V: Value> Write for MethodWrite<B, K, V> {
+impl<B: Key, K: Key> Write for MethodWrite<B, K> {
     fn announce(&self, certainty: Certainty, announcement: &mut Announcement) {
         let Some(tier) = &self.method.tier else { return };
         let hold = if certainty == Certainty::InDoubt { self.doubt_lasts } else { 0 };
@@ -170,12 +170,12 @@ impl<B: Key, K: Key, V: Value> Write for MethodWrite<B, K, V> {
                 state.preloads.skip(*hash);
             }),
             Target::All => {
+                let _dropped_afterwards = self.method.take_removed();
                 self.method.locked(|state| {
                     state.holds.end_step(None);
                     state.flights.revoke_all();
                     state.preloads.void_all();
                 });
-                self.method.drop_removed();
             }
             Target::Unknown(_) => {}
         }

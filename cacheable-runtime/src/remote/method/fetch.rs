@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use redis::Value as Reply;
 
 use super::fill::MethodLease;
-use super::{MANY_SPELLINGS, RemoteMethod, SharedKey, SharedValue, WholeKey};
+use super::{MANY_SPELLINGS, RemoteMethod, SharedKey, WholeKey};
 use crate::method::Core;
 use crate::monitor::Counter;
 use crate::remote::format::entry::{self, Entry};
@@ -18,8 +18,8 @@ use crate::tier::{Fetched, Found};
 use crate::time::nanos;
 
 /// What a key was seen to hold.
-enum Sight<V> {
-    Entry(Found<V>),
+enum Sight {
+    Entry(Found),
     /// The value with this token, which is old enough to refresh.
     Due(u64),
     Lease,
@@ -27,13 +27,13 @@ enum Sight<V> {
     Garbage,
 }
 
-impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
+impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
     pub(super) async fn fetch_all(
         self: Arc<Self>,
         keys: &[Option<String>],
         refresh: Duration,
         core: &Core,
-    ) -> Vec<Fetched<V>> {
+    ) -> Vec<Fetched> {
         let asked = self.namespace.usable(&self.name, keys).await;
         let mut answers: Vec<_> = keys.iter().map(|_| Fetched::Skipped).collect();
         if !asked.is_empty() {
@@ -54,7 +54,7 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
     async fn ask(
         self: &Arc<Self>,
         asked: &[(usize, &str)],
-        answers: &mut [Fetched<V>],
+        answers: &mut [Fetched],
         refresh: Duration,
         core: &Core,
     ) -> Result<(), Outage> {
@@ -119,7 +119,7 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
         Ok(())
     }
 
-    fn look_at(&self, key: &str, stored: &Stored, generation: u64, refresh: Duration) -> Sight<V> {
+    fn look_at(&self, key: &str, stored: &Stored, generation: u64, refresh: Duration) -> Sight {
         if stored.bytes.is_empty() {
             return Sight::Nothing;
         }
@@ -135,9 +135,9 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
         };
         let value = match content.payload {
             _ if content.version != self.version => return Sight::Garbage,
-            None => V::null(),
-            Some(payload) => match format::value::decode(payload) {
-                Some(item) => V::from_item(item),
+            None => None,
+            Some(payload) => match (self.codec.decode)(payload) {
+                Some(item) => Some(item),
                 None => return Sight::Garbage,
             },
         };

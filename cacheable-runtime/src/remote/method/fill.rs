@@ -8,40 +8,35 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::fetch::FULL;
-use super::{RemoteMethod, SharedKey, SharedValue};
+use super::{RemoteMethod, SharedKey};
 use crate::method::Core;
 use crate::remote::format::entry::{Content, LONGEST_LIFE};
 use crate::remote::format::message::Scope;
-use crate::remote::format::value;
 use crate::remote::namespace::{Lease, Member};
 use crate::remote::server::commands::Swap;
 use crate::tier;
 use crate::time::Nanos;
-use crate::types::Key;
+use crate::types::{Key, ValueRef};
 use crate::write::{self, Certainty};
 
-pub(super) struct MethodLease<B: Key, K: Key, V> {
-    method: Arc<RemoteMethod<B, K, V>>,
+pub(super) struct MethodLease<B: Key, K: Key> {
+    method: Arc<RemoteMethod<B, K>>,
     key: Scope,
     lease: Lease,
 }
 
-impl<B: SharedKey, K: SharedKey, V: SharedValue> MethodLease<B, K, V> {
-    pub fn boxed(
-        method: Arc<RemoteMethod<B, K, V>>,
-        key: &str,
-        lease: Lease,
-    ) -> Box<dyn tier::Lease<V>> {
+impl<B: SharedKey, K: SharedKey> MethodLease<B, K> {
+    pub fn boxed(method: Arc<RemoteMethod<B, K>>, key: &str, lease: Lease) -> Box<dyn tier::Lease> {
         let key = Scope::Key(key.to_owned());
         Box::new(Self { method, key, lease })
     }
 }
 
-impl<B: SharedKey, K: SharedKey, V: SharedValue> tier::Lease<V> for MethodLease<B, K, V> {
-    fn fill(self: Box<Self>, value: &V, life: Nanos, has_local_copy: bool, core: &Core) {
+impl<B: SharedKey, K: SharedKey> tier::Lease for MethodLease<B, K> {
+    fn fill(self: Box<Self>, value: ValueRef<'_>, life: Nanos, has_local_copy: bool, core: &Core) {
         let Self { method, key, lease } = *self;
         let lifetime = Duration::from_nanos(life).min(LONGEST_LIFE);
-        let payload = match value.item().map(value::encode).transpose() {
+        let payload = match value.map(method.codec.encode).transpose() {
             _ if lifetime.as_millis() == 0 => return lease.discard(),
             Ok(None) if !method.nulls.take(lifetime) => return lease.discard(),
             Ok(payload) => payload,

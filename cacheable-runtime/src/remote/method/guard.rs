@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{RemoteMethod, SharedKey, SharedValue, WholeKey};
+use super::{RemoteMethod, SharedKey, WholeKey};
 use crate::RedisError;
 use crate::guard::{Adoption, Guard, Image};
 use crate::remote::format::entry::{Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES};
@@ -22,7 +22,7 @@ type Snapshot<K> = (u64, u64, Image<K>);
 const MISSING: &str = "no node has shared a whole one of this `version`, or it has expired";
 const OUTDATED: &str = "the shared one may lack rows that were written since";
 
-impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
+impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
     pub(super) async fn upload_guard(self: Arc<Self>, bound: B::Stored) -> Result<(), Failure> {
         let Position(millis, sequence) = self.namespace.position().unwrap_or_default();
         let (text, bytes, age, left) = self
@@ -125,7 +125,7 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> RemoteMethod<B, K, V> {
     }
 
     /// `None` if one of the writes would have removed the guard.
-    fn replay(&self, changes: &[Change], adoption: &Adoption<B, K, V>) -> Option<()> {
+    fn replay(&self, changes: &[Change], adoption: &Adoption<B, K>) -> Option<()> {
         let targets = changes.iter().flat_map(|change| &change.targets);
         for target in targets.filter(|target| target.is_for(&self.name)) {
             let Scope::Key(text) = &target.scope else {

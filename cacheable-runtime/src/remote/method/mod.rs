@@ -21,10 +21,10 @@ use crate::cache::Context;
 use crate::guard::Guard;
 use crate::method::{Core, Method, View};
 use crate::monitor::Counter;
-use crate::tier::{Fetch, Sharing, Tier, Written};
+use crate::tier::{Codec, Fetch, Sharing, Tier, Written};
 use crate::time::{Nanos, nanos};
 use crate::types::key::is_oversized;
-use crate::types::{Key, Value};
+use crate::types::{Key, Value, restore_ref};
 use crate::write::{Receipt, Target, Write};
 
 const NAME_TAKEN: &str = "anything, as another method on this Cache has the same `remote` name";
@@ -50,8 +50,15 @@ pub trait SharedValue: Value<Item: Serialize + DeserializeOwned> {}
 #[diagnostic::do_not_recommend]
 impl<V: Value<Item: Serialize + DeserializeOwned>> SharedValue for V {}
 
-struct RemoteMethod<B: Key, K: Key, V> {
-    local: Weak<Method<B, K, V>>,
+pub(crate) fn codec<V: SharedValue>() -> Codec {
+    Codec {
+        encode: |item| format::value::encode(restore_ref::<V::Item>(item)),
+        decode: |bytes| Some(Box::new(format::value::decode::<V::Item>(bytes)?)),
+    }
+}
+
+struct RemoteMethod<B: Key, K: Key> {
+    local: Weak<Method<B, K>>,
     namespace: Arc<Namespace>,
     name: String,
     /// What the method is called in statistics and reports.
@@ -60,20 +67,21 @@ struct RemoteMethod<B: Key, K: Key, V> {
     owns_name: bool,
     generation_keys: GenerationKeys,
     version: u64,
+    codec: Codec,
     nulls: NullBudget,
 }
 
-pub(crate) fn attach<B: SharedKey, K: SharedKey, V: SharedValue>(
-    sharing: &Sharing<B, K, V>,
-    local: Weak<Method<B, K, V>>,
+pub(crate) fn attach<B: SharedKey, K: SharedKey>(
+    sharing: &Sharing<B, K>,
+    local: Weak<Method<B, K>>,
     context: &Context,
     label: &str,
     null_capacity: u64,
-) -> Option<Arc<dyn Tier<B, K, V>>> {
+) -> Option<Arc<dyn Tier<B, K>>> {
     let namespace = context.namespace.as_ref()?;
     let name = names::escape(&sharing.name);
     let generation_key = |method| names::generation(&namespace.name, method);
-    let method = Arc::new_cyclic(|this: &Weak<RemoteMethod<B, K, V>>| RemoteMethod {
+    let method = Arc::new_cyclic(|this: &Weak<RemoteMethod<B, K>>| RemoteMethod {
         local,
         namespace: namespace.clone(),
         owns_name: namespace.add_member(&name, this.clone()),
@@ -81,6 +89,7 @@ pub(crate) fn attach<B: SharedKey, K: SharedKey, V: SharedValue>(
         name: name.clone(),
         label: label.to_owned(),
         version: entry::digest(sharing.version.as_bytes()),
+        codec: sharing.codec,
         nulls: NullBudget::new(null_capacity),
     });
     if !method.owns_name {
@@ -89,7 +98,7 @@ pub(crate) fn attach<B: SharedKey, K: SharedKey, V: SharedValue>(
     Some(method)
 }
 
-impl<B: Key, K: Key, V> RemoteMethod<B, K, V> {
+impl<B: Key, K: Key> RemoteMethod<B, K> {
     fn report(&self, why: &'static str) {
         self.namespace.report(&self.label, why);
     }
@@ -100,7 +109,7 @@ impl<B: Key, K: Key, V> RemoteMethod<B, K, V> {
     }
 }
 
-impl<B: SharedKey, K: SharedKey, V: SharedValue> Tier<B, K, V> for RemoteMethod<B, K, V> {
+impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
     fn text_of(&self, key: View<'_, B, K>, core: &Core) -> Option<String> {
         let text = match self.owns_name {
             true => format::key::encode(&WholeKey::<B, K>::of(key)),
@@ -114,7 +123,7 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> Tier<B, K, V> for RemoteMethod<
         keys: &'a [Option<String>],
         refresh: Nanos,
         core: &'a Core,
-    ) -> Fetch<'a, V> {
+    ) -> Fetch<'a> {
         Box::pin(self.fetch_all(keys, Duration::from_nanos(refresh), core))
     }
 
@@ -153,7 +162,7 @@ impl<B: SharedKey, K: SharedKey, V: SharedValue> Tier<B, K, V> for RemoteMethod<
     }
 }
 
-impl<B: SharedKey, K: SharedKey, V: SharedValue> Member for RemoteMethod<B, K, V> {
+impl<B: SharedKey, K: SharedKey> Member for RemoteMethod<B, K> {
     fn is_in_use(&self) -> bool {
         self.local.strong_count() > 0
     }

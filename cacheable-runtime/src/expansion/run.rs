@@ -1,0 +1,167 @@
+//! The two ends of a load that know the method's types: running its body, and building its answer.
+//!
+//! This is compiled for every method, so all that it can leave to `load` is left there.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+
+use super::call::Returned;
+use crate::limits::Unavailable;
+use crate::load::{
+    self, Erased, ErrorSharing, Executor, Loaded, Miss, Plan, Purpose, Settled, Start,
+};
+use crate::monitor::Ending;
+use crate::types::{Key, erase, erase_ref, restore};
+
+/// A call that the store did not answer.
+pub struct Load<B: Key, K: Key, R> {
+    /// `None` if the body is simply to run.
+    miss: Option<Miss<B, K>>,
+    returns: PhantomData<fn() -> R>,
+}
+
+impl<B: Key, K: Key, R: Returned> Load<B, K, R> {
+    #[inline(always)]
+    pub(super) fn new(miss: Option<Miss<B, K>>) -> Self {
+        Self { miss, returns: PhantomData }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn run_sync(
+        mut self,
+        errors: ErrorSharing<R::Error>,
+        body: impl FnOnce() -> R,
+    ) -> Loaded<R> {
+        let Some(miss) = &mut self.miss else { return Ok(body()) };
+        let mut load = miss.load(Purpose::Answer);
+        if let Start::Settled(settled) = load.start_blocking(errors.error_type) {
+            return answer(settled, &errors);
+        }
+        let inside = load.query().enter();
+        let returned = body();
+        drop(inside);
+        finish(&mut load, Ok(returned), &errors)
+    }
+
+    /// Boxed, so that the future of a hit has no room for the body or the wait.
+    #[cold]
+    #[inline(never)]
+    pub fn run_async(
+        self,
+        errors: ErrorSharing<R::Error>,
+        body: impl Future<Output = R>,
+    ) -> Pin<Box<impl Future<Output = Loaded<R>>>> {
+        let mut miss = self.miss;
+        Box::pin(async move {
+            let Some(miss) = &mut miss else { return Ok(body.await) };
+            let mut load = miss.load(Purpose::Answer);
+            if let Start::Settled(settled) = load.start(errors.error_type).await {
+                return answer(settled, &errors);
+            }
+            let returned = load.query().drive(body).await;
+            finish(&mut load, returned, &errors)
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn run_or_queue_sync(
+        self,
+        errors: ErrorSharing<R::Error>,
+        body: impl FnOnce() -> R + Send + 'static,
+    ) -> Loaded<R>
+    where
+        R: 'static,
+    {
+        match self.miss.map(Miss::plan) {
+            Some(Plan::Answer(settled, job)) => {
+                if let Some(job) = job {
+                    job.submit(Executor::Thread, Box::pin(async move { erased(body(), &errors) }));
+                }
+                answer(settled, &errors)
+            }
+            Some(Plan::Load(miss)) => Self::new(Some(miss)).run_sync(errors, body),
+            None => Ok(body()),
+        }
+    }
+
+    #[cfg(feature = "tokio")]
+    #[cold]
+    #[inline(never)]
+    pub fn run_or_queue_async(
+        self,
+        errors: ErrorSharing<R::Error>,
+        body: impl Future<Output = R> + Send + 'static,
+    ) -> Pin<Box<impl Future<Output = Loaded<R>>>>
+    where
+        R: 'static,
+    {
+        let miss = self.miss;
+        Box::pin(async move {
+            let miss = match miss.map(Miss::plan) {
+                Some(Plan::Answer(settled, job)) => {
+                    if let Some(job) = job {
+                        job.submit(
+                            Executor::Tokio,
+                            Box::pin(async move { erased(body.await, &errors) }),
+                        );
+                    }
+                    return answer(settled, &errors);
+                }
+                Some(Plan::Load(miss)) => Some(miss),
+                None => None,
+            };
+            Self::new(miss).run_async(errors, body).await
+        })
+    }
+
+    /// Stands in for the method above, so that its absence is one error that names the fix.
+    #[cfg(not(feature = "tokio"))]
+    pub fn run_or_queue_async<E: NeedsTokio>(
+        self,
+        _: E,
+        _: impl Future<Output = R>,
+    ) -> std::future::Pending<Loaded<R>> {
+        std::future::pending()
+    }
+}
+
+#[cfg(not(feature = "tokio"))]
+#[diagnostic::on_unimplemented(
+    message = "`refresh` and `defer` on an async method need the `tokio` feature",
+    note = "add `features = [\"tokio\"]` to the `cacheable-runtime` dependency"
+)]
+pub trait NeedsTokio {}
+
+#[inline]
+fn finish<B: Key, K: Key, R: Returned>(
+    load: &mut load::Load<'_, B, K>,
+    returned: Result<R, Unavailable>,
+    errors: &ErrorSharing<R::Error>,
+) -> Loaded<R> {
+    let result = match returned {
+        Ok(returned) => returned.into_result(),
+        Err(why) => return answer(load.refused(why), errors),
+    };
+    match &result {
+        Ok(value) => load.succeed(erase_ref(value)),
+        Err(error) => {
+            if let Some(stale) = load.fail(Ending::Failed, errors.share(error)) {
+                return answer(Ok(stale), errors);
+            }
+        }
+    }
+    Ok(R::from_result(result))
+}
+
+fn answer<R: Returned>(settled: Settled, errors: &ErrorSharing<R::Error>) -> Loaded<R> {
+    match settled {
+        Ok(value) => Ok(R::from_result(Ok(restore(value)))),
+        Err(failure) => errors.answer(failure),
+    }
+}
+
+fn erased<R: Returned>(returned: R, errors: &ErrorSharing<R::Error>) -> Erased {
+    returned.into_result().map(erase).map_err(|error| errors.share(&error))
+}

@@ -1,0 +1,55 @@
+//! Values without their type, which is how all but the first and last step of a call see them.
+
+use std::any::Any;
+
+use super::Value;
+
+/// A value that is not null.
+pub trait AnyItem: Any + Send + Sync {
+    fn boxed_clone(&self) -> Box<dyn AnyItem>;
+}
+
+impl<T: Clone + Send + Sync + 'static> AnyItem for T {
+    #[inline]
+    fn boxed_clone(&self) -> Box<dyn AnyItem> {
+        Box::new(self.clone())
+    }
+}
+
+/// `None` is the null.
+pub(crate) type AnyValue = Option<Box<dyn AnyItem>>;
+pub(crate) type ValueRef<'a> = Option<&'a dyn AnyItem>;
+
+const ONE_TYPE: &str = "a method's items have one type";
+
+#[inline]
+pub(crate) fn copy_of(value: ValueRef<'_>) -> AnyValue {
+    value.map(AnyItem::boxed_clone)
+}
+
+#[inline]
+pub(crate) fn erase<V: Value>(value: V) -> AnyValue {
+    Some(Box::new(value.into_item()?))
+}
+
+#[inline]
+pub(crate) fn erase_ref<V: Value>(value: &V) -> ValueRef<'_> {
+    Some(value.item()?)
+}
+
+pub(crate) fn restore<V: Value>(value: AnyValue) -> V {
+    match value {
+        Some(item) => V::from_item(restore_item(item)),
+        None => V::null(),
+    }
+}
+
+pub(crate) fn restore_item<T: Any>(item: Box<dyn AnyItem>) -> T {
+    let Ok(item) = (item as Box<dyn Any>).downcast() else { unreachable!("{ONE_TYPE}") };
+    *item
+}
+
+#[inline]
+pub(crate) fn restore_ref<T: Any>(item: &dyn AnyItem) -> &T {
+    (item as &dyn Any).downcast_ref().expect(ONE_TYPE)
+}
