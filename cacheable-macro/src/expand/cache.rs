@@ -4,6 +4,8 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
 use super::{Emitter, tuple};
+use crate::method::Method;
+use crate::parse::Borrow;
 use crate::tokens::{self, private};
 
 impl Emitter<'_> {
@@ -37,6 +39,14 @@ impl Emitter<'_> {
         let receiver =
             method.function.receiver().filter(|_| method.options.expr("cache").is_none())?;
         Some(quote_spanned!(receiver.span()=> #receiver.cache))
+    }
+
+    /// Whether the `Cache` can stay borrowed while the body runs.
+    pub fn cache_outlasts_body(&self) -> bool {
+        let Method { function, options, .. } = self.method;
+        options.expr("cache").is_none()
+            && (function.receiver().is_none()
+                || matches!(function.borrows_receiver(), Some(Borrow::Shared)))
     }
 
     /// Statements that explain what to do if the field is missing.

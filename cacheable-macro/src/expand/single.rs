@@ -61,6 +61,7 @@ impl Emitter<'_> {
         let validate = options.expr("validate").map(|valid| {
             quote!(if let #rt::Some(#value) = #method.validate(#valid, #caller) { return #value; })
         });
+        let detach = (!self.cache_outlasts_body()).then(|| quote!(.detach()));
         let mut look_up = quote! {
             #find_method
             #validate
@@ -69,7 +70,7 @@ impl Emitter<'_> {
             match #method.lookup(#key, #caller) {
                 #rt::Lookup::Answered(#value) => return #value,
                 #rt::Lookup::Missed { hash: #hash } => {
-                    #method.miss(#hash, #key, #method.options() #load_options, #caller)
+                    #method.miss(#hash, #key, #method.options() #load_options, #caller) #detach
                 }
             }
         };

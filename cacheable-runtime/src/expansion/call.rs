@@ -40,7 +40,7 @@ impl<B: Key, K: Key, R: Returned> Types<(B, K, R)> {
         Method(method, PhantomData)
     }
 
-    pub fn bypass(&self) -> Load<B, K, R> {
+    pub fn bypass(&self) -> Load<'static, B, K, R> {
         Load::new(None)
     }
 }
@@ -53,7 +53,7 @@ pub enum Lookup<R> {
     Missed { hash: u64 },
 }
 
-impl<B: Key, K: Key, R: Returned> Method<'_, B, K, R> {
+impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
     /// The answer, for a call that is not valid.
     #[inline(always)]
     pub fn validate(&self, is_valid: bool, caller: Describe<'_>) -> Option<R> {
@@ -91,13 +91,14 @@ impl<B: Key, K: Key, R: Returned> Method<'_, B, K, R> {
         key: View<'_, B, K>,
         options: Options,
         caller: Describe<'_>,
-    ) -> Load<B, K, R> {
+    ) -> Load<'a, B, K, R> {
         if self.0.get().core.context.disabled {
             return Load::new(None);
         }
-        Load::new(Some(Miss::new(self.0.to_arc(), hash, key, options, caller)))
+        Load::new(Some(Miss::new(self.0, hash, key, options, caller)))
     }
 
+    #[inline]
     pub fn handle(&self, bound: B::View<'_>, options: Options) -> Handle<K, R::Value> {
         Handle(Bound::scope(self.0.to_arc(), B::store(bound), options), PhantomData)
     }

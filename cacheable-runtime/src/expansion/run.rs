@@ -14,16 +14,22 @@ use crate::monitor::Ending;
 use crate::types::{Key, erase, erase_ref, restore};
 
 /// A call that the store did not answer.
-pub struct Load<B: Key, K: Key, R> {
+pub struct Load<'a, B: Key, K: Key, R> {
     /// `None` if the body is simply to run.
-    miss: Option<Miss<B, K>>,
+    miss: Option<Miss<'a, B, K>>,
     returns: PhantomData<fn() -> R>,
 }
 
-impl<B: Key, K: Key, R: Returned> Load<B, K, R> {
+impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     #[inline(always)]
-    pub(super) fn new(miss: Option<Miss<B, K>>) -> Self {
+    pub(super) fn new(miss: Option<Miss<'a, B, K>>) -> Self {
         Self { miss, returns: PhantomData }
+    }
+
+    /// For a body that may move or change the `Cache`.
+    #[inline]
+    pub fn detach(self) -> Load<'static, B, K, R> {
+        Load::new(self.miss.map(Miss::detach))
     }
 
     #[cold]

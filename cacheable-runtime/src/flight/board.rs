@@ -40,13 +40,16 @@ enum Found<'a> {
 
 impl<B: Key, K: Key> Method<B, K> {
     /// Starts or joins the flight of a key. The key is taken only by a claim that leads.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&self, hash: u64, key: &mut Option<Stored<B, K>>, call: &Call<'_>) -> Claim<'_> {
         let bookkeeping = nesting::bookkeeping();
         loop {
             let now = self.core.context.clock.now();
-            match self.locked(|state| self.find_or_start(state, hash, key, call, now, &bookkeeping))
-            {
+            let found = self.locked(
+                #[inline(always)]
+                |state| self.find_or_start(state, hash, key, call, now, &bookkeeping),
+            );
+            match found {
                 Found::Claim(claim) => return claim,
                 Found::Entry => {
                     let view = <(B, K)>::view(key.as_ref().expect("the key was not taken"));

@@ -10,13 +10,13 @@ const MOST_LOADERS: usize = 4;
 
 pub(crate) struct Crew {
     pub loaders: SmallVec<[LoaderId; 2]>,
-    waiting: usize,
+    waiting: u32,
     /// How many of those waiting came after the newest loader began.
-    latecomers: usize,
+    latecomers: u32,
     /// Goes up with each loader.
-    round: u64,
+    round: u32,
     /// How many of those waiting may start a load.
-    turns: usize,
+    turns: u32,
     overdue_at: Nanos,
     /// The newest loader has yet to get its permit from `Limits`.
     needs_permit: bool,
@@ -27,7 +27,7 @@ pub(crate) struct Crew {
 /// One caller's place among those waiting.
 #[derive(Clone, Copy)]
 pub(super) struct Waiter {
-    round: u64,
+    round: u32,
 }
 
 pub(super) enum Turn {
@@ -52,7 +52,7 @@ impl Crew {
 
     pub(super) fn add_loader(&mut self, call: &Call<'_>, now: Nanos) {
         self.loaders.push(call.loader);
-        (self.round, self.latecomers) = (self.round + 1, 0);
+        (self.round, self.latecomers) = (self.round.wrapping_add(1), 0);
         self.overdue_at = now.saturating_add(call.options.lock_timeout);
         self.needs_permit = call.needs_permit();
     }
@@ -61,7 +61,7 @@ impl Crew {
         self.needs_permit = false;
     }
 
-    pub(super) fn remove_loader(&mut self, loader: LoaderId, successors: usize) {
+    pub(super) fn remove_loader(&mut self, loader: LoaderId, successors: u32) {
         self.loaders.retain(|other| *other != loader);
         self.turns = self.waiting.min(self.turns + successors);
     }
@@ -74,7 +74,7 @@ impl Crew {
 
     pub(super) fn remove_waiter(&mut self, waiter: Waiter) {
         self.waiting -= 1;
-        self.latecomers -= usize::from(waiter.round == self.round);
+        self.latecomers -= u32::from(waiter.round == self.round);
         self.turns = self.turns.min(self.waiting);
     }
 
@@ -120,7 +120,7 @@ impl Crew {
             self.permit_holder_waits = false;
             return usize::MAX;
         }
-        self.turns
+        self.turns as usize
     }
 
     pub(super) fn is_deserted(&self) -> bool {

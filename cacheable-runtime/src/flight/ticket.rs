@@ -11,7 +11,7 @@ pub(crate) struct Ticket<'a> {
     board: &'a dyn Board,
     flight: FlightId,
     loader: LoaderId,
-    successors: usize,
+    successors: u32,
     stores: bool,
     lease: Option<Box<dyn Lease>>,
 }

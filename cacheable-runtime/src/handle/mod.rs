@@ -4,7 +4,6 @@ mod scope;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 pub(crate) use scope::{Bound, Scope};
 
@@ -22,7 +21,7 @@ use crate::write::{Certainty, InvalidateOnDrop, Preload, Receipt, as_one_step};
 ///
 /// Keys are passed as the arguments are: one value, or a tuple. `K` describes them (see
 /// [`key`](crate::key)), and `V` is the `Option<T>` or `Vec<T>` that the method caches.
-pub struct Handle<K, V>(pub(crate) Arc<dyn Scope<K>>, pub(crate) PhantomData<fn(V) -> V>);
+pub struct Handle<K, V>(pub(crate) Box<dyn Scope<K>>, pub(crate) PhantomData<fn(V) -> V>);
 
 impl<K: Key, V: Value> Handle<K, V> {
     /// A handle to nothing, for a mock of a trait that declares one.
@@ -102,9 +101,9 @@ impl<K: Key, V: Value> Handle<K, V> {
     }
 }
 
-impl<K, V> Clone for Handle<K, V> {
+impl<K: Key, V> Clone for Handle<K, V> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0), PhantomData)
+        Self(self.0.duplicate(), PhantomData)
     }
 }
 

@@ -16,6 +16,7 @@ use crate::write::{PreloadId, Receipt, Target, Write};
 
 /// A method's operations, for keys that share their bound parts.
 pub(crate) trait Scope<K: Key>: Send + Sync {
+    fn duplicate(&self) -> Box<dyn Scope<K>>;
     fn core(&self) -> &Core;
     fn options(&self) -> &Options;
     fn stats(&self) -> Stats;
@@ -53,13 +54,14 @@ pub(crate) struct Bound<B: Key, K: Key> {
 }
 
 impl<B: Key, K: Key> Bound<B, K> {
+    #[inline]
     pub fn scope(
         method: Arc<Method<B, K>>,
         parts: B::Stored,
         options: Options,
-    ) -> Arc<dyn Scope<K>> {
+    ) -> Box<dyn Scope<K>> {
         let options = options.for_tiers(method.tier.is_some());
-        Arc::new(Self { method, parts, options })
+        Box::new(Self { method, parts, options })
     }
 
     #[inline(always)]
@@ -77,6 +79,10 @@ impl<B: Key, K: Key> Bound<B, K> {
 }
 
 impl<B: Key, K: Key> Scope<K> for Bound<B, K> {
+    fn duplicate(&self) -> Box<dyn Scope<K>> {
+        Self::scope(Arc::clone(&self.method), self.own_parts(), self.options.clone())
+    }
+
     fn core(&self) -> &Core {
         &self.method.core
     }

@@ -16,14 +16,14 @@ pub(crate) type Erased = Result<AnyValue, Option<Failure>>;
 type Body = Pin<Box<dyn Future<Output = Erased> + Send>>;
 
 /// What to do about a miss whose body can outlive its caller.
-pub(crate) enum Plan<B: Key, K: Key> {
+pub(crate) enum Plan<'a, B: Key, K: Key> {
     /// Answer at once, and hand the job its body if there is one.
     Answer(Settled, Option<Job<B, K>>),
-    Load(Miss<B, K>),
+    Load(Miss<'a, B, K>),
 }
 
-impl<B: Key, K: Key> Miss<B, K> {
-    pub fn plan(self) -> Plan<B, K> {
+impl<'a, B: Key, K: Key> Miss<'a, B, K> {
+    pub fn plan(self) -> Plan<'a, B, K> {
         let core = &self.method.core;
         let key = self.key.as_ref().map(<(B, K)>::view);
         let (value, standing) = key.and_then(|key| self.method.copy(self.hash, key)).unzip();
@@ -46,7 +46,7 @@ impl<B: Key, K: Key> Miss<B, K> {
             }
             _ => return Plan::Load(self),
         };
-        Plan::Answer(answer, reservation.map(|_| Job { miss: self, reservation }))
+        Plan::Answer(answer, reservation.map(|_| Job { miss: self.detach(), reservation }))
     }
 
     /// Of all the callers that find an entry due, one gets to refresh it.
@@ -102,13 +102,13 @@ enum Reservation {
 
 /// A background load. However it ends, even unstarted, it frees its key for another.
 pub(crate) struct Job<B: Key, K: Key> {
-    miss: Miss<B, K>,
+    miss: Miss<'static, B, K>,
     reservation: Option<Reservation>,
 }
 
 impl<B: Key, K: Key> Job<B, K> {
     pub fn submit(self, executor: Executor, body: Body) {
-        let method = self.miss.method.clone();
+        let method = self.miss.method.to_arc();
         let pools = match self.reservation {
             Some(Reservation::Refresh { .. }) => &method.core.context.workers.refreshing,
             _ => &method.core.context.workers.deferring,

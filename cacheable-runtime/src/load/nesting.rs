@@ -16,9 +16,11 @@ const RUN: u64 = 1 << 16;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct LoaderId(u64);
 
-struct Frame {
+#[derive(Clone, Copy)]
+pub(super) struct Frame {
     loader: LoaderId,
-    limits: Option<usize>,
+    /// The id of its `Limits`, or 0.
+    limits: usize,
 }
 
 thread_local! {
@@ -50,15 +52,17 @@ fn with_frames<R: Default>(use_frames: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
 
 pub(super) struct Inside(());
 
-#[inline]
-pub(super) fn enter(call: &Call<'_>) -> Inside {
-    with_frames(|frames| {
-        frames.push(Frame {
-            loader: call.loader,
-            limits: call.options.limits.as_ref().map(Limits::id),
-        });
-    });
-    Inside(())
+impl Frame {
+    #[inline]
+    pub fn of(call: &Call<'_>) -> Self {
+        Self { loader: call.loader, limits: call.options.limits.as_ref().map_or(0, Limits::id) }
+    }
+
+    #[inline]
+    pub fn enter(self) -> Inside {
+        with_frames(|frames| frames.push(self));
+        Inside(())
+    }
 }
 
 impl Drop for Inside {
@@ -95,5 +99,5 @@ impl Bookkeeping {
 }
 
 pub(super) fn holds_permit(limits: &Limits) -> bool {
-    with_frames(|frames| frames.iter().any(|frame| frame.limits == Some(limits.id())))
+    with_frames(|frames| frames.iter().any(|frame| frame.limits == limits.id()))
 }

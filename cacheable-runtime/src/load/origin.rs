@@ -4,17 +4,20 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
-use super::{Call, nesting};
+use super::Call;
+use super::nesting::Frame;
 use crate::flight::Ticket;
 use crate::limits::{Permit, Unavailable};
 use crate::method::Core;
 use crate::monitor::{Ending, LoadRecord};
+use crate::time::Nanos;
 
 pub(crate) struct Query<'a> {
     core: &'a Core,
-    call: Call<'a>,
+    frame: Frame,
+    timeout: Nanos,
     record: LoadRecord<'a>,
-    permit: Option<Permit<'a>>,
+    permit: Option<Box<Permit<'a>>>,
 }
 
 /// Waits for leave from `Limits`, if the call needs it.
@@ -22,32 +25,38 @@ pub(super) async fn permit<'a>(
     core: &Core,
     call: Call<'a>,
     tickets: &[Ticket<'_>],
-) -> Result<Option<Permit<'a>>, Unavailable> {
+) -> Result<Option<Box<Permit<'a>>>, Unavailable> {
     let Some(limits) = call.options.limits.as_ref().filter(|_| !call.holds_permit()) else {
         return Ok(None);
     };
     let permit = limits.acquire().await.map_err(|why| why.counted(core))?;
     tickets.iter().for_each(Ticket::got_permit);
-    Ok(Some(permit))
+    Ok(Some(Box::new(permit)))
 }
 
 impl<'a> Query<'a> {
-    #[inline]
-    pub fn start(core: &'a Core, call: Call<'a>, permit: Option<Permit<'a>>) -> Self {
-        Self { core, call, record: LoadRecord::start(core, call.is_background()), permit }
+    #[inline(always)]
+    pub fn start(core: &'a Core, call: &Call<'_>, permit: Option<Box<Permit<'a>>>) -> Self {
+        Self {
+            core,
+            frame: Frame::of(call),
+            timeout: call.options.timeout,
+            record: LoadRecord::start(core, call.is_background()),
+            permit,
+        }
     }
 
     /// Hold the result while a sync body runs, or a step of an async one.
     #[inline]
     pub fn enter(&self) -> impl Sized {
-        (nesting::enter(&self.call), self.record.enter_span())
+        (self.frame.enter(), self.record.enter_span())
     }
 
     /// Nothing is awaited after the body, so its error need not be `Send`.
     #[inline]
     pub async fn drive<R>(&self, body: impl Future<Output = R>) -> Result<R, Unavailable> {
         let clock = &self.core.context.clock;
-        let mut timeout = clock.alarm(clock.after(self.call.options.timeout));
+        let mut timeout = clock.alarm(clock.after(self.timeout));
         let mut running = Running { body: pin!(Some(body)), query: self, has_ended: false };
         poll_fn(|context| match running.poll(context) {
             Poll::Ready(returned) => Poll::Ready(Ok(returned)),

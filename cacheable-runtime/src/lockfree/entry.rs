@@ -12,8 +12,6 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use crate::types::{AnyItem, AnyValue};
 
-const CACHE_LINE: usize = 64;
-
 /// All of an entry but its item. Neither key nor item changes while the entry is in the table.
 pub(crate) struct Header<K> {
     pub key: K,
@@ -62,10 +60,7 @@ impl ItemType {
     pub(super) fn entry_layout<K>(&self) -> Layout {
         let (layout, _) =
             Layout::new::<Header<K>>().extend(self.layout).expect("an item fits in memory");
-        // A little padding is worth it where it makes every entry one cache line, not parts of two.
-        let align =
-            if (CACHE_LINE - 8..=CACHE_LINE).contains(&layout.size()) { CACHE_LINE } else { 1 };
-        layout.align_to(align).expect("a cache line is a valid alignment").pad_to_align()
+        layout.pad_to_align()
     }
 
     /// Where the item of the entry at `header` is, or would be.
@@ -94,6 +89,7 @@ impl ItemType {
         unsafe { place.write(header) };
     }
 
+    #[inline]
     pub(super) fn accepts(&self, value: &AnyValue) -> bool {
         value.as_deref().is_none_or(|item| (item as &dyn Any).type_id() == self.id)
     }

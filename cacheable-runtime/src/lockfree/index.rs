@@ -31,6 +31,13 @@ fn tag(hash: u32) -> u64 {
     u64::from(hash >> 25) | 0x80
 }
 
+/// Marks each slot that has the tag of `hash`, and rarely one more.
+#[inline(always)]
+fn candidates(tags: u64, hash: u32) -> u64 {
+    let difference = tags ^ (tag(hash) * LOW_BITS);
+    difference.wrapping_sub(LOW_BITS) & !difference & HIGH_BITS
+}
+
 #[inline(always)]
 fn first_slot(marks: u64) -> usize {
     marks.trailing_zeros() as usize / 8
@@ -67,8 +74,7 @@ impl<T> Index<T> {
         loop {
             let bucket = self.bucket(hash, step);
             let tags = bucket.tags.load(Acquire);
-            let difference = tags ^ (tag(hash) * LOW_BITS);
-            let mut candidates = difference.wrapping_sub(LOW_BITS) & !difference & HIGH_BITS;
+            let mut candidates = candidates(tags, hash);
             while candidates != 0 {
                 // SAFETY: `HIGH_BITS` marks only the first seven bytes.
                 let slot = unsafe { bucket.slots.get_unchecked(first_slot(candidates)) };
@@ -108,10 +114,14 @@ impl<T> Index<T> {
         for step in 0.. {
             let bucket = self.bucket(hash, step);
             let tags = bucket.tags.load(Relaxed);
-            let holds = |slot: &AtomicPtr<T>| slot.load(Relaxed) == entry.as_ptr();
-            if let Some(slot) = bucket.slots.iter().position(holds) {
-                bucket.slots[slot].store(ptr::null_mut(), Release);
-                return bucket.tags.store(tags & !(0xff << (8 * slot)), Release);
+            let mut candidates = candidates(tags, hash);
+            while candidates != 0 {
+                let slot = first_slot(candidates);
+                if bucket.slots[slot].load(Relaxed) == entry.as_ptr() {
+                    bucket.slots[slot].store(ptr::null_mut(), Release);
+                    return bucket.tags.store(tags & !(0xff << (8 * slot)), Release);
+                }
+                candidates &= candidates - 1;
             }
             if tags < MANY_OVERFLOWS {
                 bucket.tags.store(tags - ONE_OVERFLOW, Release);

@@ -43,6 +43,7 @@ impl<K> Slab<K> {
         self.len
     }
 
+    #[inline]
     pub fn needs_drop(&self) -> bool {
         std::mem::needs_drop::<K>() || self.item_type.needs_drop
     }

@@ -121,3 +121,8 @@ impl<T> Clone for ArcRef<'_, T> {
 }
 
 impl<T> Copy for ArcRef<'_, T> {}
+
+// SAFETY: it offers what a `&Arc<T>` does.
+unsafe impl<T: Send + Sync> Send for ArcRef<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Sync for ArcRef<'_, T> {}

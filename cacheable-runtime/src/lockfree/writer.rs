@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::entry::{Entry, Header, ItemType, NewEntry};
 use super::index::Index;
 use super::readers::Sighting;
-use super::slab::Slab;
+use super::slab::{BLOCK, Slab};
 use super::table::Reader;
 use crate::types::AnyValue;
 
@@ -198,6 +198,14 @@ impl<K, A> Writer<K, A> {
     pub fn has_unlinked(&self) -> bool {
         let memory = self.memory();
         !(memory.recent.is_empty() && memory.fenced.is_empty())
+    }
+
+    /// Whether it is time to `collect`. Entries with nothing to drop can wait for one another.
+    #[inline]
+    pub fn is_worth_collecting(&self) -> bool {
+        let Memory { slab, recent, fenced, .. } = self.memory();
+        let enough = if slab.needs_drop() { 1 } else { BLOCK as usize };
+        recent.entries.len() >= enough || !(recent.parts.is_empty() && fenced.is_empty())
     }
 
     /// Hands over what can be freed. Unless `eager`, it lets removals gather to share a fence.

@@ -145,7 +145,7 @@ impl<B: Key, K: Key> Method<B, K> {
         let mut state = self.state.0.lock();
         let result = change(&mut state);
         // Whoever clears the method drops its entries, so that no other caller is stalled by them.
-        if state.store.entries.table.has_unlinked() && !state.holds.is_clearing() {
+        if state.store.entries.table.is_worth_collecting() && !state.holds.is_clearing() {
             let _garbage = state.store.entries.table.collect(false);
             drop(state);
         }

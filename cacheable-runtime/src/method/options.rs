@@ -160,7 +160,7 @@ impl Options {
     /// `local_ttl` bounds a copy. Without a second tier the local entry is the only one.
     #[inline]
     pub(crate) fn for_tiers(mut self, has_second: bool) -> Self {
-        if !has_second {
+        if self.local_ttl != NEVER && !has_second {
             self.local_ttl = NEVER;
         }
         self

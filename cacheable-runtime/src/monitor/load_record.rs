@@ -31,7 +31,7 @@ pub(crate) struct LoadRecord<'a> {
 }
 
 impl<'a> LoadRecord<'a> {
-    #[inline]
+    #[inline(always)]
     #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
     pub fn start(core: &'a Core, background: bool) -> Self {
         core.count(Counter::Loads);

@@ -52,10 +52,12 @@ impl Balance {
         balance
     }
 
+    #[inline]
     pub fn probation_share(&self) -> u64 {
         self.probation_share
     }
 
+    #[inline]
     pub fn main_share(&self) -> u64 {
         self.capacity.saturating_sub(self.probation_share)
     }
@@ -69,15 +71,18 @@ impl Balance {
     }
 
     #[inline]
+    #[inline]
     pub fn evicted_from_probation(&mut self, hash: u32) {
         self.probation_victims.add(hash);
     }
 
     #[inline]
+    #[inline]
     pub fn evicted_from_main(&mut self, hash: u32) {
         self.main_victims.add(hash);
     }
 
+    #[inline]
     #[inline]
     pub fn missed(&mut self, hash: u32, weight: u32) {
         let step = STEP * u64::from(weight);
@@ -93,6 +98,7 @@ impl Balance {
 
     /// Counts an entry that leaves probation. In a loop slightly larger than the cache, every miss
     /// is a near miss however much probation grows; only the lack of hits there gives it away.
+    #[inline]
     #[inline]
     pub fn trial_ended(&mut self, used: bool) {
         self.trials += 1;

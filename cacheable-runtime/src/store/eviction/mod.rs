@@ -155,6 +155,7 @@ impl Policy {
     }
 
     /// The oldest entry in probation, unless it is main that has to shrink.
+    #[inline]
     fn next_on_trial(&self) -> Option<u32> {
         let is_full = self.probation_weight >= self.balance.probation_share();
         self.queues.front(Queue::Probation).filter(|_| is_full || self.queues.len(Queue::Main) == 0)
@@ -190,6 +191,7 @@ impl Policy {
         false
     }
 
+    #[inline]
     fn link(&mut self, id: u32, weight: u32, place: Place) {
         self.queues.push(id, place);
         if let Some(total) = self.weight_of(place) {
@@ -197,6 +199,7 @@ impl Policy {
         }
     }
 
+    #[inline]
     fn unlink(&mut self, id: u32, weight: u32) -> Place {
         let place = self.queues.unlink(id);
         if let Some(total) = self.weight_of(place) {
@@ -205,6 +208,7 @@ impl Policy {
         place
     }
 
+    #[inline]
     fn weight_of(&mut self, place: Place) -> Option<&mut u64> {
         match place.queue() {
             Queue::Probation => Some(&mut self.probation_weight),
