@@ -1,5 +1,6 @@
 //! What the attribute does to a future: whether it is `Send`, how large it is, and when it starts.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::error::Error;
@@ -111,12 +112,25 @@ impl Repo {
         Ok(self.found(Arc::new(id) as Shared))
     }
 
+    #[cacheable(key(table: Cow<'static, str> = "users".into()))]
+    async fn with_static_key(&self, name: Cow<'static, str>) -> Vec<&'static str> {
+        self.found("row").into_iter().filter(|_| !name.is_empty()).collect()
+    }
+
     #[cacheable(batch = with_dyn_value)]
     async fn with_dyn_values(&self, ids: &[u8]) -> Result<HashMap<u8, Shared>, AnyError> {
         Ok(ids.iter().map(|id| (*id, Arc::new(*id) as Shared)).collect())
     }
 
-    #[cache_evict(self.with_dyn_value(..))]
+    #[cacheable(batch = with_static_key)]
+    async fn with_static_keys(
+        &self,
+        names: &[Cow<'static, str>],
+    ) -> HashMap<Cow<'static, str>, Vec<&'static str>> {
+        names.iter().map(|name| (name.clone(), vec!["batch"])).collect()
+    }
+
+    #[cache_evict(|name| self.with_static_key((*name).into()), self.with_dyn_value(..))]
     async fn write_static(&self) -> Result<&'static str, AnyError> {
         Ok("a")
     }
@@ -127,8 +141,10 @@ fn a_future_is_send_even_if_its_types_have_lifetimes() {
     let repo = Repo::new();
     assert_cached(&repo.calls, Some(1), || sent(repo.with_dyn_error(1)).unwrap());
     assert_cached(&repo.calls, true, || sent(repo.with_dyn_value(1)).unwrap().is_some());
+    assert_cached(&repo.calls, vec!["row"], || sent(repo.with_static_key("a".into())));
     assert_eq!(sent(repo.with_dyn_values(&[1, 2])).unwrap().len(), 2);
     sent(repo.write_static()).unwrap();
+    assert_eq!(sent(repo.with_static_keys(&["a".into()]))["a"], ["batch"]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::time::{Nanos, nanos};
 use crate::types::Key;
 
 /// Some of the scanned keys with their numbers, and the filter.
-pub(crate) type Image<K> = (Vec<(<K as Key>::Stored, u64)>, FilterImage);
+pub(crate) type Image<K> = (Vec<(<K as crate::types::key::Storable>::Stored, u64)>, FilterImage);
 
 /// Another node's guard, which already hears of this node's writes but is not yet in force.
 pub(crate) struct Adoption<B: Key, K: Key>(Build<B, K>);
@@ -35,10 +35,10 @@ impl<B: Key, K: Key> Method<B, K> {
             let guards = state.store.entries.table.attachment()?;
             guards.of(&self.hasher, B::view(bound)).cloned()
         })?;
-        let (now, number) = (self.core.context.clock.now(), sentry.number?);
+        let (now, number) = (self.core.context.clock.now(), sentry.number.as_ref()?);
         let left = sentry.expires_at.checked_sub(now).filter(|left| *left > 0)?;
         let samples = sentry.samples.get()?.iter().map(K::view);
-        let samples = samples.map(|key| (K::store(key), number(key))).collect();
+        let samples = samples.map(|key| (K::store(key), number.of(key))).collect();
         let age = now.saturating_sub(sentry.started_at).saturating_add(sentry.age_at_start);
         Some(((samples, sentry.filter.image()), age, left))
     }

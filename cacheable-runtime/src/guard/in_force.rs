@@ -18,7 +18,7 @@ pub(super) struct Sentry<B: Key, K: Key> {
     pub bound: B::Stored,
     pub bound_hash: u64,
     pub filter: Filter,
-    pub number: Option<fn(K::View<'_>) -> u64>,
+    pub number: Option<Box<dyn Numbering<K>>>,
     /// Some of the scanned keys, by which another node can tell whether it numbers keys alike.
     pub samples: OnceCell<Vec<K::Stored>>,
     /// Not zero for a guard that was adopted from another node.
@@ -27,10 +27,24 @@ pub(super) struct Sentry<B: Key, K: Key> {
     pub expires_at: Nanos,
 }
 
+/// Hides a `fn(K::View<'_>)`, which as a field would keep a method's future from being `Send` when
+/// its key has a lifetime, as `Cow<'static, str>` does.
+pub(super) trait Numbering<K: Key>: Send + Sync {
+    fn of(&self, key: K::View<'_>) -> u64;
+}
+
+pub(super) struct NumberBy<K: Key>(pub fn(K::View<'_>) -> u64);
+
+impl<K: Key> Numbering<K> for NumberBy<K> {
+    fn of(&self, key: K::View<'_>) -> u64 {
+        self.0(key)
+    }
+}
+
 impl<B: Key, K: Key> Sentry<B, K> {
     #[inline]
     pub fn number_of(&self, hash: u64, key: K::View<'_>) -> u64 {
-        self.number.map_or(hash, |number| number(key))
+        self.number.as_ref().map_or(hash, |number| number.of(key))
     }
 
     #[inline]

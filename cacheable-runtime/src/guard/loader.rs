@@ -89,7 +89,9 @@ impl<B: Key, K: Key> Method<B, K> {
             bound: B::store(bound),
             bound_hash: self.hasher.hash_one(bound),
             filter,
-            number: self.numbering(guard),
+            number: self
+                .numbering(guard)
+                .map(|number| Box::new(super::in_force::NumberBy::<K>(number)) as _),
             samples: OnceCell::new(),
             age_at_start: age,
             started_at: now,

@@ -28,7 +28,7 @@ use crate::write::{Holds, Preloads, Target, Write};
 
 /// A whole key has the parts `B` that are bound when a handle is made, and the parts `K` that
 /// callers pass.
-pub(crate) type Stored<B, K> = <(B, K) as Key>::Stored;
+pub(crate) type Stored<B, K> = <(B, K) as crate::types::key::Storable>::Stored;
 pub(crate) type View<'a, B, K> = <(B, K) as Key>::View<'a>;
 
 pub(crate) struct Method<B: Key, K: Key> {

@@ -23,7 +23,7 @@ pub struct Setup<B: Key, K: Key> {
     pub(crate) sharing: Option<Sharing<B, K>>,
 }
 
-pub type DescribeKey<K> = fn(&<K as Key>::Stored) -> String;
+pub type DescribeKey<K> = fn(&<K as crate::types::key::Storable>::Stored) -> String;
 
 impl<B: Key, K: Key> Setup<B, K> {
     pub fn new(name: &str) -> Self {

@@ -21,11 +21,9 @@ const LARGEST_KEY: usize = 16 * 1024;
     label = "a key must be `Hash + Eq + Clone + Send + Sync + 'static`",
     note = "derive `Hash, PartialEq, Eq, Clone` for its type, or leave it out with `skip(..)` and add what identifies it with `key(name: Type = expr)`"
 )]
-pub trait Key: 'static + Sealed {
+pub trait Key: 'static + Storable<Stored: Send + Sync + 'static> {
     /// The key as a caller passes it.
     type Arg<'a>;
-    /// The key as the cache keeps it.
-    type Stored: Send + Sync + 'static;
     /// The key as it is looked up: borrowed from either of the others.
     #[doc(hidden)]
     type View<'a>: Hash + Copy;
@@ -43,9 +41,13 @@ pub trait Key: 'static + Sealed {
 }
 
 mod sealed {
-    pub trait Sealed {}
+    /// This is apart from `Key` for the reason that `Nullable` is apart from `Value`.
+    pub trait Storable {
+        /// The key as the cache keeps it.
+        type Stored;
+    }
 }
-use sealed::Sealed;
+pub(crate) use sealed::Storable;
 
 /// An argument of type `T`.
 #[derive(Debug)]
@@ -59,12 +61,13 @@ pub struct Borrowed<T: ?Sized>(PhantomData<fn(&T)>);
 #[derive(Debug)]
 pub struct OptionBorrowed<T: ?Sized>(PhantomData<fn(&T)>);
 
-impl<T> Sealed for Owned<T> {}
+impl<T> Storable for Owned<T> {
+    type Stored = T;
+}
 
 #[diagnostic::do_not_recommend]
 impl<T: Hash + Eq + Clone + Send + Sync + 'static> Key for Owned<T> {
     type Arg<'a> = T;
-    type Stored = T;
     type View<'a> = &'a T;
 
     fn view_arg<'a>(arg: &'a Self::Arg<'_>) -> Self::View<'a> {
@@ -89,12 +92,13 @@ impl<T: Hash + Eq + Clone + Send + Sync + 'static> Key for Owned<T> {
     }
 }
 
-impl<T: ?Sized> Sealed for Borrowed<T> {}
+impl<T: ?Sized + ToOwned> Storable for Borrowed<T> {
+    type Stored = T::Owned;
+}
 
 #[diagnostic::do_not_recommend]
 impl<T: ?Sized + Hash + Eq + ToOwned<Owned: Send + Sync> + 'static> Key for Borrowed<T> {
     type Arg<'a> = &'a T;
-    type Stored = T::Owned;
     type View<'a> = &'a T;
 
     fn view_arg<'a>(arg: &'a Self::Arg<'_>) -> Self::View<'a> {
@@ -119,12 +123,13 @@ impl<T: ?Sized + Hash + Eq + ToOwned<Owned: Send + Sync> + 'static> Key for Borr
     }
 }
 
-impl<T: ?Sized> Sealed for OptionBorrowed<T> {}
+impl<T: ?Sized + ToOwned> Storable for OptionBorrowed<T> {
+    type Stored = Option<T::Owned>;
+}
 
 #[diagnostic::do_not_recommend]
 impl<T: ?Sized + Hash + Eq + ToOwned<Owned: Send + Sync> + 'static> Key for OptionBorrowed<T> {
     type Arg<'a> = Option<&'a T>;
-    type Stored = Option<T::Owned>;
     type View<'a> = Option<&'a T>;
 
     fn view_arg<'a>(arg: &'a Self::Arg<'_>) -> Self::View<'a> {
@@ -151,12 +156,13 @@ impl<T: ?Sized + Hash + Eq + ToOwned<Owned: Send + Sync> + 'static> Key for Opti
 
 macro_rules! tuple_key {
     ($($part:ident $position:tt)*) => {
-        impl<$($part),*> Sealed for ($($part,)*) {}
+        impl<$($part: Storable),*> Storable for ($($part,)*) {
+            type Stored = ($($part::Stored,)*);
+        }
 
         #[allow(unused_variables, clippy::unused_unit, reason = "for the empty tuple")]
         impl<$($part: Key),*> Key for ($($part,)*) {
             type Arg<'a> = ($($part::Arg<'a>,)*);
-            type Stored = ($($part::Stored,)*);
             type View<'a> = ($($part::View<'a>,)*);
 
             #[inline]
