@@ -1,4 +1,6 @@
-use cacheable_runtime::cacheable;
+use std::time::Duration;
+
+use cacheable_runtime::{Limits, ManualClock, cacheable};
 
 use crate::database::{ABSENT, Db, Error, Row, Rows, State};
 use crate::support::{Task, now};
@@ -124,4 +126,26 @@ fn a_batch_is_answered_if_each_missing_key_has_a_stale_value() {
     }
     assert_eq!((db.queries(), db.lasting_cache().stats().stale_hits), (1, 3));
     assert_eq!(now(db.many_lasting(&[1, 2, 3])), Err(Error::Down));
+}
+
+#[test]
+fn refusals_do_not_lengthen_the_pause() {
+    #[cacheable(ttl = "60s", stale = "100s", skip(db, limits), cache = db.cache, limits = limits)]
+    async fn guarded(db: &Db, limits: &Limits, id: u64) -> Row {
+        db.query(id).await
+    }
+
+    let (db, limits_clock) = (Db::new(), ManualClock::new());
+    let cooldown = Duration::from_secs(1);
+    let limits = Limits::builder().breaker(1, cooldown).clock(limits_clock.clone()).build();
+    guarded_cache(&db).put(1, Some(1));
+    db.set(State::Down);
+    db.advance(60);
+    for _ in 0..16 {
+        assert_eq!(now(guarded(&db, &limits, 1)), Ok(Some(1)));
+        db.advance(1);
+    }
+    db.set(State::Version(2));
+    limits_clock.advance(cooldown);
+    assert_eq!(now(guarded(&db, &limits, 1)), Ok(Some(2)));
 }

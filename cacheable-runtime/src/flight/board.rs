@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Crew, Failure, FlightId, Follower, Host, Outcome, Ticket};
+use crate::limits::Unavailable;
 use crate::load::nesting::{self, Bookkeeping};
 use crate::load::{Call, Purpose};
 use crate::lockfree::Item;
@@ -166,6 +167,8 @@ impl<B: Key, K: Key> Board for Method<B, K> {
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue> {
         let _bookkeeping = nesting::bookkeeping();
         let now = self.core.context.clock.now();
+        let reached_origin =
+            !matches!(failure, Some(Failure::Refused(why)) if why != Unavailable::TimedOut);
         self.reader.read(|visit| {
             let (stale, host) = self.locked(|State { flights, store, .. }| {
                 let flight = flights.get(id)?;
@@ -175,7 +178,8 @@ impl<B: Key, K: Key> Board for Method<B, K> {
                         !matches!(store.standing(entry.id(), now), Standing::Fresh | Standing::Gone)
                     });
                 if let Some(entry) = &stale {
-                    store.change_afterlife(entry.id(), |life| life.load_failed(now));
+                    store
+                        .change_afterlife(entry.id(), |life| life.load_failed(now, reached_origin));
                 } else if failure.is_none() {
                     return None;
                 }

@@ -31,7 +31,7 @@ pub struct Guard<K: Key> {
 }
 
 impl<K: Key> Guard<K> {
-    /// A Bloom filter: any key type, in about 10 bits a key at a rate of 0.01 and 14 at 0.001.
+    /// A Bloom filter: any key type, in about 11 bits a key at a rate of 0.01 and 20 at 0.001.
     pub fn bloom(expected_keys: usize, false_positive_rate: f64, max_age: Duration) -> Self {
         let shape = Shape::Bloom { expected_keys, false_positive_rate };
         Self { shape, max_age, number: None }

@@ -112,8 +112,10 @@ impl Afterlife {
             now.saturating_add(pause(&mut self.refresh_failures, first, longest));
     }
 
-    pub fn load_failed(&mut self, now: Nanos) {
+    /// A refusal cost the origin nothing, so it earns no longer pause, which would delay recovery.
+    pub fn load_failed(&mut self, now: Nanos, reached_origin: bool) {
         if now >= self.lifetime.expires_at.max(self.retry_at) {
+            self.load_failures *= u8::from(reached_origin);
             self.retry_at = now + pause(&mut self.load_failures, FIRST_PAUSE, LONGEST_PAUSE);
         }
     }

@@ -4,7 +4,6 @@
 mod image;
 
 use std::collections::HashSet;
-use std::f64::consts::LN_2;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -41,7 +40,7 @@ impl Filter {
                 return match () {
                     () if expected_keys == 0 => Err(GuardError::NoKeysExpected),
                     () if !(rate > 0.0 && rate < 1.0) => Err(GuardError::BadRate(rate)),
-                    () if expected_keys as f64 * -rate.ln() / (LN_2 * LN_2) > MOST_BITS => {
+                    () if Bloom::size(expected_keys, rate).0 > MOST_BITS => {
                         Err(GuardError::TooLarge)
                     }
                     () => Ok((Self::Bloom(Bloom::new(expected_keys, rate)), None)),
@@ -96,14 +95,19 @@ pub(super) struct Bloom {
 }
 
 impl Bloom {
+    /// Uses fewer hashes than would take the least memory. For a tenth to a half more, most absent
+    /// keys are ruled out by the first bit, and the processor can predict that.
+    fn size(capacity: usize, false_positive_rate: f64) -> (f64, u32) {
+        let least_memory = -false_positive_rate.log2();
+        let hashes = (least_memory * 0.4).max(4.0).min(least_memory).round().max(1.0);
+        let density = false_positive_rate.powf(1.0 / hashes);
+        (capacity as f64 * hashes / -(-density).ln_1p(), hashes as u32)
+    }
+
     fn new(capacity: usize, false_positive_rate: f64) -> Self {
-        Self {
-            bits: AtomicBloomFilter::with_false_pos(false_positive_rate)
-                .seed(&0)
-                .expected_items(capacity),
-            capacity,
-            distinct: AtomicUsize::new(0),
-        }
+        let (bits, hashes) = Self::size(capacity, false_positive_rate);
+        let bits = AtomicBloomFilter::with_num_bits(bits.ceil() as usize).seed(&0).hashes(hashes);
+        Self { bits, capacity, distinct: AtomicUsize::new(0) }
     }
 
     fn len(&self) -> usize {

@@ -71,18 +71,15 @@ impl Balance {
     }
 
     #[inline]
-    #[inline]
     pub fn evicted_from_probation(&mut self, hash: u32) {
         self.probation_victims.add(hash);
     }
 
     #[inline]
-    #[inline]
     pub fn evicted_from_main(&mut self, hash: u32) {
         self.main_victims.add(hash);
     }
 
-    #[inline]
     #[inline]
     pub fn missed(&mut self, hash: u32, weight: u32) {
         let step = STEP * u64::from(weight);
@@ -98,7 +95,6 @@ impl Balance {
 
     /// Counts an entry that leaves probation. In a loop slightly larger than the cache, every miss
     /// is a near miss however much probation grows; only the lack of hits there gives it away.
-    #[inline]
     #[inline]
     pub fn trial_ended(&mut self, used: bool) {
         self.trials += 1;

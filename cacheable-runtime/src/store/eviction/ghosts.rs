@@ -61,12 +61,10 @@ impl Ghosts {
 
     /// Records one step of the hand over a main queue of `main_len` entries.
     #[inline]
-    #[inline]
     pub fn age(&mut self, main_len: u32) {
         self.hand = self.hand.wrapping_add(LAP / u64::from(main_len));
     }
 
-    #[inline]
     #[inline]
     pub fn add(&mut self, hash: u32, standing: Standing) {
         let tick = self.tick();
@@ -80,7 +78,6 @@ impl Ghosts {
     }
 
     /// Removes the key's ghost, and returns its standing unless it is too old.
-    #[inline]
     #[inline]
     pub fn take(&mut self, hash: u32) -> Option<Standing> {
         let bucket = self.buckets.get_mut(slot(hash, self.buckets.len()))?;

@@ -54,12 +54,10 @@ pub(super) struct Queues {
 
 impl Queues {
     #[inline]
-    #[inline]
     pub fn len(&self, queue: Queue) -> u32 {
         self.rings[queue as usize].len
     }
 
-    #[inline]
     #[inline]
     pub fn front(&self, queue: Queue) -> Option<u32> {
         let ring = &self.rings[queue as usize];
@@ -68,13 +66,11 @@ impl Queues {
 
     /// Sends the front of a non-empty queue to its back.
     #[inline]
-    #[inline]
     pub fn rotate(&mut self, queue: Queue) {
         let ring = &mut self.rings[queue as usize];
         ring.front = self.links[ring.front as usize].next;
     }
 
-    #[inline]
     #[inline]
     pub fn push(&mut self, id: u32, place: Place) {
         let ring = &mut self.rings[place.queue() as usize];
@@ -88,7 +84,6 @@ impl Queues {
         self.splice(id, Link { prev, next, place });
     }
 
-    #[inline]
     #[inline]
     pub fn unlink(&mut self, id: u32) -> Place {
         let Link { prev, next, place } = self.links[id as usize];
