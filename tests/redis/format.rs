@@ -28,13 +28,13 @@ struct Caseless(String);
 
 impl PartialEq for Caseless {
     fn eq(&self, other: &Self) -> bool {
-        self.0.eq_ignore_ascii_case(&other.0)
+        self.0.to_lowercase() == other.0.to_lowercase()
     }
 }
 
 impl Hash for Caseless {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.to_ascii_lowercase().hash(hasher);
+        self.0.to_lowercase().hash(hasher);
     }
 }
 
@@ -105,6 +105,7 @@ macro_rules! release {
 }
 
 release!(first, 1, { name: String });
+release!(moved, 1, { name: String });
 release!(changed, 1, { name: u64, admin: bool });
 release!(second, 2, { name: String });
 
@@ -186,6 +187,19 @@ fn equal_keys_that_serialize_differently_stay_out() {
 }
 
 #[test]
+fn a_key_that_ignores_case_stays_out_in_any_alphabet() {
+    let fleet = Fleet::new();
+    let (a, b) = (fleet.node(), fleet.node());
+    for (read, written) in [("Иван", "иван"), ("é\n", "É\n")] {
+        b.caseless(Caseless(read.into()));
+        let version = fleet.table.write(1);
+        a.caseless_cache().invalidate(Caseless(written.into()));
+        b.hear_from(&a);
+        assert_eq!(b.caseless(Caseless(read.into())), Some(version), "{read}");
+    }
+}
+
+#[test]
 fn every_node_gets_the_value_exactly_as_it_was_loaded() {
     let fleet = Fleet::new();
     let (a, b) = (fleet.node(), fleet.node());
@@ -227,6 +241,26 @@ fn a_changed_struct_or_version_is_a_counted_miss() {
     let second = second::Users(fleet.node());
     assert_eq!(second.user(2).unwrap().version, 1);
     assert_eq!((second.0.loads(), second.user_cache().stats().remote_rejects), (1, 1));
+}
+
+#[test]
+fn a_moved_struct_keeps_its_entries_and_a_renamed_one_is_a_counted_miss() {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Account {
+        version: u32,
+    }
+    #[cacheable(remote = "user", name = "Users::user", version = 1, cache = node.cache, skip(node))]
+    fn account(node: &Node, id: u32) -> Option<Account> {
+        Some(Account { version: node.load(|| node.table.read(id)).unwrap()? })
+    }
+
+    let fleet = Fleet::new();
+    first::Users(fleet.node()).user(1);
+    let moved = moved::Users(fleet.node());
+    assert_eq!((moved.user(1).unwrap().version, moved.0.loads()), (1, 0));
+    let node = fleet.node();
+    assert_eq!((account(&node, 1).unwrap().version, node.loads()), (1, 1));
+    assert_eq!(node.cache.stats().iter().map(|(_, stats)| stats.remote_rejects).sum::<u64>(), 1);
 }
 
 #[test]

@@ -196,3 +196,17 @@ fn a_write_voids_a_refresh() {
     a.catch_up();
     assert_eq!(a.hot(1), Ok(Some(2)));
 }
+
+#[test]
+fn an_entry_that_appears_in_the_middle_of_a_read_is_not_loaded_again() {
+    let fleet = Fleet::new();
+    let (a, (b, proxy)) = (fleet.node(), fleet.proxied_node());
+    proxy.hold(proxy::Traffic::ReadOfValues);
+    let asked = fleet.calls("pttl");
+    let call = b.spawn(|b| b.get(1));
+    eventually("Redis says that the key is missing", || fleet.calls("pttl") > asked);
+    a.get(1);
+    fleet.wait_for_fill("shop:row:1");
+    proxy.restore();
+    assert_eq!((call.join().unwrap(), b.loads()), (Some(1), 0));
+}

@@ -244,3 +244,20 @@ fn limits_never_refuse_a_redis_hit_and_still_cap_loads_in_an_outage() {
     assert_eq!((b.row(1), b.row(4)), (Ok(Some(1)), Err(Unavailable::Overloaded)));
     assert_eq!((load.finish(), b.row(4)), (Ok(Some(1)), Ok(Some(1))));
 }
+
+#[test]
+#[cfg(feature = "tracing")]
+fn an_outage_is_logged_and_so_is_its_end() {
+    // The events come from the I/O thread, which only a global subscriber hears.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_writer(file.reopen().unwrap());
+    tracing::subscriber::set_global_default(subscriber.finish()).unwrap();
+    let fleet = Fleet::new();
+    let (node, proxy) = cut_off(&fleet);
+    proxy.restore();
+    node.catch_up();
+    let log = std::fs::read_to_string(file.path()).unwrap();
+    let (outage, end) = log.split_once(&format!("Redis is back ({})", proxy.address())).unwrap();
+    assert!(outage.contains(&format!("Redis is unavailable ({}: ", proxy.address())), "{log}");
+    assert!(!end.contains(&format!("Redis is back ({})", proxy.address())), "{log}");
+}

@@ -228,3 +228,42 @@ fn instantiations_that_claim_one_name_on_different_nodes_share_nothing() {
     assert_eq!(size::<u64, 2>(&cache), Some(16));
     assert_eq!(cache.stats().iter().map(|(_, stats)| stats.remote_hits).sum::<u64>(), 1);
 }
+
+#[test]
+fn methods_that_claim_one_name_in_either_order_keep_their_own_answers() {
+    let fleet = Fleet::new();
+    let (a, b) = (fleet.node(), fleet.node());
+    assert_eq!((a.get(1), a.same_name(1)), (Some(1), Some(1001)));
+    fleet.wait_for_fill("shop:row:1");
+    assert_eq!((b.same_name(1), b.get(1)), (Some(1001), Some(1)));
+}
+
+#[test]
+fn instantiations_with_namesakes_from_two_modules_share_nothing() {
+    mod users {
+        pub struct Entity;
+    }
+    mod orders {
+        pub struct Entity;
+    }
+    #[cacheable(remote = "table", cache = cache, skip(cache))]
+    fn table<T: 'static>(cache: &Cache) -> Option<String> {
+        Some(std::any::type_name::<T>().into())
+    }
+
+    let fleet = Fleet::new();
+    assert!(table::<users::Entity>(&fleet.cache()).unwrap().contains("users"));
+    assert!(table::<orders::Entity>(&fleet.cache()).unwrap().contains("orders"));
+}
+
+#[test]
+fn a_renamed_method_keeps_its_entries_under_its_old_name() {
+    #[cacheable(remote = "row", name = "Node::row", cache = cache, skip(cache))]
+    fn renamed(cache: &Cache, id: u32) -> Option<u32> {
+        Some(id + 1000)
+    }
+
+    let fleet = Fleet::new();
+    fleet.node().get(1);
+    assert_eq!(renamed(&fleet.cache(), 1), Some(1));
+}

@@ -24,11 +24,12 @@ impl<B: Key, K: Key> Setup<B, K> {
         K: SharedKey,
         V: SharedValue,
     {
-        // Which instantiation claims a name can differ from node to node, so entries say whose they are.
-        let mut types = std::any::type_name::<V>().to_owned();
-        types.extend(owner.find('<').map(|start| &owner[start..]));
-        types.extend(parameters.iter().map(|parameter| format!(" {parameter}")));
-        let version = format!("{version} {}", super::without_paths(&types));
+        // Which method or instantiation claims a name can differ from node to node, so entries say
+        // whose they are. Generic arguments keep their paths, which may be all that tells them apart.
+        let value = super::without_paths(std::any::type_name::<V>());
+        let mut version = format!("{version} {} {value}", self.name);
+        version.extend(owner.find('<').map(|start| &owner[start..]));
+        version.extend(parameters.iter().map(|parameter| format!(" {parameter}")));
         self.sharing =
             Some(Sharing { name: name.to_string(), version, codec: codec::<V>(), attach });
         self

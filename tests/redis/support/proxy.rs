@@ -12,6 +12,8 @@ pub enum Traffic {
     Stream,
     /// Replies to everything else.
     Replies,
+    /// The rest of a read, once Redis has said how long its keys have left.
+    ReadOfValues,
 }
 
 #[derive(Default)]
@@ -94,19 +96,24 @@ impl Drop for Proxy {
 
 fn relay(client: TcpStream, server: TcpStream, shared: Arc<(Mutex<State>, Condvar)>) {
     let is_stream = Arc::new(AtomicBool::new(false));
+    let wait_if_held = move |traffic| {
+        let state = shared.0.lock().unwrap();
+        drop(shared.1.wait_while(state, |state| state.holding == Some(traffic)));
+    };
     pipe(&client, &server, {
-        let is_stream = is_stream.clone();
+        let (is_stream, wait_if_held) = (is_stream.clone(), wait_if_held.clone());
         move |bytes| {
             is_stream.fetch_or(bytes.windows(5).any(|word| word == b"XREAD"), SeqCst);
+            if bytes.starts_with(b"MGET") {
+                wait_if_held(Traffic::ReadOfValues);
+            }
         }
     });
     pipe(&server, &client, move |_| {
-        let traffic = Some(match is_stream.load(SeqCst) {
+        wait_if_held(match is_stream.load(SeqCst) {
             true => Traffic::Stream,
             false => Traffic::Replies,
         });
-        let state = shared.0.lock().unwrap();
-        drop(shared.1.wait_while(state, |state| state.holding == traffic));
     });
 }
 
@@ -116,8 +123,14 @@ fn pipe(from: &TcpStream, to: &TcpStream, inspect: impl Fn(&[u8]) + Send + 'stat
     thread::spawn(move || {
         let mut buffer = vec![0; 64 * 1024];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            inspect(&buffer[..length]);
-            if to.write_all(&buffer[..length]).is_err() {
+            let read = &buffer[..length];
+            let values_at = read.windows(4).position(|word| word == b"MGET");
+            let (first, second) = read.split_at(values_at.unwrap_or(length));
+            let pass_on = |bytes| {
+                inspect(bytes);
+                to.write_all(bytes)
+            };
+            if [first, second].into_iter().try_for_each(pass_on).is_err() {
                 break;
             }
         }

@@ -70,19 +70,25 @@ where
 }
 
 fn respellings(part: &str) -> Vec<String> {
-    match part.strip_suffix('"') {
-        Some(open) => vec![
-            part.to_ascii_lowercase(),
-            part.to_ascii_uppercase(),
-            format!("{open} \""),
-            format!("{open}/\""),
-            format!("{open}0\""),
-        ],
-        None if part == "true" => vec!["false".into()],
-        None if part == "false" => vec!["true".into()],
-        None if part == "0" => vec!["1".into()],
-        None => vec!["0".into()],
-    }
+    let Ok(text) = serde_json::from_str::<String>(part) else {
+        let other = match part {
+            "true" => "false",
+            "false" => "true",
+            "0" => "1",
+            _ => "0",
+        };
+        return vec![other.into()];
+    };
+    let texts = [
+        text.to_ascii_lowercase(),
+        text.to_ascii_uppercase(),
+        text.to_lowercase(),
+        text.to_uppercase(),
+        format!("{text} "),
+        format!("{text}/"),
+        format!("{text}0"),
+    ];
+    texts.iter().filter_map(|text| serde_json::to_string(text).ok()).collect()
 }
 
 /// The byte ranges of the strings, numbers and words in `json`, field names aside.

@@ -56,6 +56,15 @@ impl Feed {
         }
     }
 
+    #[cfg_attr(not(feature = "tracing"), allow(unused_variables))]
+    fn end_outage(&self, server: &Server) {
+        let outage = self.members.lock().outage.take();
+        #[cfg(feature = "tracing")]
+        if outage.is_some() {
+            tracing::info!("Redis is back ({})", server.settings.address());
+        }
+    }
+
     fn namespaces(&self) -> Vec<Arc<Namespace>> {
         let members = self.members.lock();
         members.namespaces.iter().filter_map(Weak::upgrade).collect()
@@ -77,7 +86,7 @@ impl Feed {
             self.joined.notified().now_or_never();
             let namespaces = self.namespaces();
             if namespaces.is_empty() {
-                self.members.lock().outage = None;
+                self.end_outage(server);
                 self.joined.notified().await;
                 continue;
             }
@@ -98,7 +107,7 @@ impl Feed {
                 } else {
                     reading.await?
                 };
-                self.members.lock().outage = None;
+                self.end_outage(server);
                 for (namespace, end) in namespaces.iter().zip(&ends) {
                     if namespace.position() >= Some(*end) {
                         namespace.set_status(Status::Live);

@@ -14,6 +14,9 @@ use super::{COMMANDS_PER_TRIP, Outage, Server, commands};
 /// Small enough that Redis works on one batch while callers digest the one before.
 const REQUESTS_PER_BATCH: usize = 32;
 
+/// A reply to `PTTL`.
+const NO_SUCH_KEY: Value = Value::Int(-2);
+
 /// The keys of the namespace's generation and the method's.
 pub(crate) type GenerationKeys = Arc<[String; 2]>;
 
@@ -135,7 +138,8 @@ impl Stored {
     fn new((left, value): (&Value, Value)) -> Self {
         Self {
             bytes: match value {
-                Value::BulkString(bytes) => bytes,
+                // A key that was set between the two commands is not one that never expires.
+                Value::BulkString(bytes) if *left != NO_SUCH_KEY => bytes,
                 _ => Vec::new(),
             },
             left: match *left {
