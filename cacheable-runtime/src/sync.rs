@@ -2,17 +2,38 @@
 //! checker's, so a unit test that uses them has to run inside `model::check`.
 
 #[cfg(test)]
-pub(crate) use checked::{Mutex, block_on, thread_local};
+pub(crate) use checked::{Mutex, block_on, lock_backing_off, thread_local};
 #[cfg(not(test))]
-pub(crate) use real::{Mutex, block_on, thread_local};
+pub(crate) use real::{Mutex, block_on, lock_backing_off, thread_local};
 
 #[cfg(not(test))]
 mod real {
+    use std::hint;
     use std::pin::pin;
     use std::task::{Context, Poll, Waker};
     pub(crate) use std::thread_local;
 
     pub(crate) use parking_lot::Mutex;
+    use parking_lot::MutexGuard;
+
+    /// Takes a lock that is held briefly but guards many cache lines.
+    ///
+    /// Threads that take turns at it move all those lines between cores each time. One that stays
+    /// away for some microseconds lets the holder do several operations with its lines at hand.
+    #[inline(always)]
+    pub(crate) fn lock_backing_off<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        #[cold]
+        fn back_off<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+            for spins in [512, 512, 512] {
+                (0..spins).for_each(|_| hint::spin_loop());
+                if let Some(guard) = mutex.try_lock() {
+                    return guard;
+                }
+            }
+            mutex.lock()
+        }
+        mutex.try_lock().unwrap_or_else(|| back_off(mutex))
+    }
 
     /// Drives a future on this thread, so that sync callers share the async code.
     #[inline]
@@ -42,6 +63,10 @@ mod checked {
 
     #[derive(Default)]
     pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
+
+    pub(crate) fn lock_backing_off<T>(mutex: &Mutex<T>) -> shuttle::sync::MutexGuard<'_, T> {
+        mutex.lock()
+    }
 
     impl<T> Mutex<T> {
         pub fn new(value: T) -> Self {

@@ -20,7 +20,7 @@ use crate::guard::{Builds, Guards};
 use crate::lockfree::{self, Garbage, ItemType, Reader, Readers};
 use crate::monitor::{Counter, Stats, Watch};
 use crate::store::Store;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, lock_backing_off};
 use crate::tier::Tier;
 use crate::time::Nanos;
 use crate::types::Key;
@@ -142,7 +142,7 @@ impl<B: Key, K: Key> Method<B, K> {
     /// `change` must not clone or drop a user's key or value: it returns them instead.
     #[inline(always)]
     pub fn locked<R>(&self, change: impl FnOnce(&mut State<B, K>) -> R) -> R {
-        let mut state = self.state.0.lock();
+        let mut state = lock_backing_off(&self.state.0);
         let result = change(&mut state);
         // Whoever clears the method drops its entries, so that no other caller is stalled by them.
         if state.store.entries.table.is_worth_collecting() && !state.holds.is_clearing() {
