@@ -6,7 +6,7 @@ use super::{Crew, Failure, FlightId, Follower, Host, Outcome, Ticket};
 use crate::limits::Unavailable;
 use crate::load::nesting::{self, Bookkeeping};
 use crate::load::{Call, Purpose};
-use crate::lockfree::Item;
+use crate::lockfree::{Item, Parcel};
 use crate::method::{Core, Method, State, Stored};
 use crate::monitor::Counter;
 use crate::store::{Standing, Terms};
@@ -29,7 +29,7 @@ pub(crate) trait Board: Send + Sync {
     /// Changes a flight's crew, if the flight still exists, and wakes whom the change concerns.
     fn change_crew(&self, id: FlightId, change: &mut dyn FnMut(&mut Crew));
     /// Ends a flight with a value, and returns whether that was stored.
-    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<Terms>) -> bool;
+    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<&Terms>) -> bool;
     /// Answers a flight's followers with a stale value, which it also returns, or else `failure`.
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue>;
 }
@@ -146,22 +146,26 @@ impl<B: Key, K: Key> Board for Method<B, K> {
         }
     }
 
-    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<Terms>) -> bool {
+    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<&Terms>) -> bool {
         let _bookkeeping = nesting::bookkeeping();
-        let mut copy = terms.map(|terms| (copy_of(value), terms));
-        let (mut host, mut unused_key) = (None, None);
-        self.locked(|State { flights, store, .. }| {
-            let Some(flight) = flights.take(id) else { return };
-            host = flight.host;
-            unused_key = Some(flight.key);
-            if flight.storable {
-                store.replace::<(B, K)>(id.hash, &mut unused_key, &mut copy);
-            }
-        });
+        let (mut host, mut unused_key, mut stored) = (None, None, false);
+        let mut end_flight = |copy: &mut dyn Parcel| {
+            self.locked(|State { flights, store, .. }| {
+                let Some(flight) = flights.take(id) else { return };
+                host = flight.host;
+                unused_key = Some(flight.key);
+                stored = flight.storable
+                    && store.replace::<(B, K)>(id.hash, &mut unused_key, copy, terms);
+            });
+        };
+        match value.filter(|_| terms.is_some()) {
+            Some(item) => item.offer_clone(&mut end_flight),
+            None => end_flight(&mut None::<()>),
+        }
         if let Some(host) = host {
             host.answer(Outcome::Value(copy_of(value)));
         }
-        terms.is_some() && copy.is_none()
+        stored
     }
 
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue> {

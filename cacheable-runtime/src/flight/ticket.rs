@@ -47,7 +47,7 @@ impl<'a> Ticket<'a> {
         let core = self.board.core();
         let (now, life) = (core.context.clock.now(), options.life_of(value));
         let terms = options.terms(value, life, now).filter(|_| self.stores);
-        let stored = self.board.land(self.flight, value, terms);
+        let stored = self.board.land(self.flight, value, terms.as_ref());
         let lease = self.lease.take();
         // The flight is gone, so there is nothing to hand over.
         mem::forget(self);
@@ -63,7 +63,7 @@ impl<'a> Ticket<'a> {
         if let Some(terms) = &mut terms {
             terms.lifetime.refresh_at = terms.lifetime.refresh_at.saturating_sub(age);
         }
-        self.board.land(self.flight, value.as_deref(), terms);
+        self.board.land(self.flight, value.as_deref(), terms.as_ref());
         mem::forget(self);
         value
     }

@@ -14,7 +14,7 @@ use crate::method::{Options, Setup};
 use crate::monitor::Stats;
 use crate::store::Standing;
 use crate::tier::RedisError;
-use crate::types::{Key, Value, erase};
+use crate::types::{Key, Value};
 use crate::write::{Certainty, InvalidateOnDrop, Preload, Receipt, as_one_step};
 
 /// The entries of one cached method. `#[cacheable] fn by_id` defines `by_id_cache()` to get it.
@@ -48,7 +48,7 @@ impl<K: Key, V: Value> Handle<K, V> {
 
     /// Stores a value as if it had just been loaded. In Redis this only invalidates the key.
     pub fn put(&self, key: K::Arg<'_>, value: V) -> Receipt {
-        self.0.put(K::view_arg(&key), erase(value))
+        self.0.put(K::view_arg(&key), &mut value.into_item())
     }
 
     /// The key's unexpired value or null marker in this process. It loads and counts nothing.

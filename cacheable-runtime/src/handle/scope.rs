@@ -5,13 +5,13 @@ use std::sync::Arc;
 use crate::flight::Claim;
 use crate::guard::{Guard, GuardError, Scan};
 use crate::load::Call;
-use crate::lockfree::Item;
+use crate::lockfree::{Item, Parcel};
 use crate::method::{AnyMethod, Core, Found, Method, Options, View};
 use crate::monitor::{Describe, Stats};
 use crate::store::Standing;
 use crate::tier::Fetch;
 use crate::time::NEVER;
-use crate::types::{AnyValue, Key};
+use crate::types::Key;
 use crate::write::{PreloadId, Receipt, Target, Write};
 
 /// A method's operations, for keys that share their bound parts.
@@ -34,13 +34,13 @@ pub(crate) trait Scope<K: Key>: Send + Sync {
     fn fetch(&self, keys: &[K::Stored]) -> Option<Fetch<'_>>;
 
     fn invalidate(&self, key: K::View<'_>) -> Receipt;
-    fn put(&self, key: K::View<'_>, value: AnyValue) -> Receipt;
+    fn put(&self, key: K::View<'_>, value: &mut dyn Parcel) -> Receipt;
     fn key_write(&self, key: K::View<'_>) -> Box<dyn Write>;
     fn unknown_key_write(&self) -> Box<dyn Write>;
     fn clearing_write(&self) -> Box<dyn Write>;
 
     fn start_preload(&self) -> PreloadId;
-    fn preload(&self, id: PreloadId, key: K::View<'_>, value: AnyValue) -> bool;
+    fn preload(&self, id: PreloadId, key: K::View<'_>, value: &mut dyn Parcel) -> bool;
     fn end_preload(&self, id: PreloadId);
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError>;
     fn share_guard(&self) -> Option<Receipt>;
@@ -130,7 +130,7 @@ impl<B: Key, K: Key> Scope<K> for Bound<B, K> {
         self.method.invalidate(self.whole(key))
     }
 
-    fn put(&self, key: K::View<'_>, value: AnyValue) -> Receipt {
+    fn put(&self, key: K::View<'_>, value: &mut dyn Parcel) -> Receipt {
         self.method.put(self.whole(key), value, &self.options)
     }
 
@@ -151,7 +151,7 @@ impl<B: Key, K: Key> Scope<K> for Bound<B, K> {
         self.method.start_preload()
     }
 
-    fn preload(&self, id: PreloadId, key: K::View<'_>, value: AnyValue) -> bool {
+    fn preload(&self, id: PreloadId, key: K::View<'_>, value: &mut dyn Parcel) -> bool {
         self.method.preload(id, self.whole(key), value, &self.options)
     }
 

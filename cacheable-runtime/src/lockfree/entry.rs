@@ -5,12 +5,12 @@
 
 use std::alloc::{self, Layout};
 use std::any::{Any, TypeId};
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
-use crate::types::{AnyItem, AnyValue};
+use crate::types::{AnyItem, AnyValue, ValueRef};
 
 /// All of an entry but its item. Neither key nor item changes while the entry is in the table.
 pub(crate) struct Header<K> {
@@ -65,33 +65,26 @@ impl ItemType {
 
     /// Where the item of the entry at `header` is, or would be.
     fn locate<K>(&self, header: NonNull<Header<K>>) -> *mut u8 {
-        align_up(header.as_ptr().wrapping_add(1).cast(), self.layout.align())
+        item_behind(header.as_ptr().cast(), size_of::<Header<K>>(), self.layout.align())
     }
 
     /// # Safety
-    /// `place` must have the `entry_layout`, and nothing else may be using it.
+    /// `place` must have the `entry_layout`, nothing else may be using it, and this type must
+    /// accept the entry's value.
     #[inline]
-    pub(super) unsafe fn write<K>(&self, place: NonNull<Header<K>>, new: NewEntry<K>, id: u32) {
+    pub(super) unsafe fn write<K>(&self, place: NonNull<Header<K>>, new: NewEntry<'_, K>, id: u32) {
         let NewEntry { hash, key, value, fresh_until } = new;
         let (fresh_until, uses) = (AtomicU64::new(fresh_until), AtomicU8::new(0));
-        let header =
-            Header { key, fresh_until, uses, has_item: value.is_some(), hash: hash as u32, id };
-        if let Some(item) = value {
-            let item = Box::into_raw(item);
-            // SAFETY: `accepts` has made sure of the item's type, so it fits. Its box is freed
-            // without dropping it, as `ManuallyDrop` is transparent.
-            unsafe {
-                self.locate(place).copy_from_nonoverlapping(item.cast(), self.layout.size());
-                drop(Box::from_raw(item as *mut ManuallyDrop<dyn AnyItem>));
-            }
+        // SAFETY: the caller vouches for the place, and that the item fits it.
+        unsafe {
+            let has_item = value.move_to(self.locate(place));
+            place.write(Header { key, fresh_until, uses, has_item, hash: hash as u32, id });
         }
-        // SAFETY: the caller vouches for the place.
-        unsafe { place.write(header) };
     }
 
     #[inline]
-    pub(super) fn accepts(&self, value: &AnyValue) -> bool {
-        value.as_deref().is_none_or(|item| (item as &dyn Any).type_id() == self.id)
+    pub(super) fn accepts(&self, value: &dyn Parcel) -> bool {
+        value.item().is_none_or(|item| (item as &dyn Any).type_id() == self.id)
     }
 
     /// Moves out the parts of an entry that have to be dropped.
@@ -121,16 +114,46 @@ impl ItemType {
     }
 }
 
+/// The offset is the one that `Layout::extend` gives.
 #[inline(always)]
-fn align_up(address: *mut u8, align: usize) -> *mut u8 {
-    address.wrapping_add(address.addr().wrapping_neg() & (align - 1))
+fn item_behind(header: *mut u8, header_size: usize, item_align: usize) -> *mut u8 {
+    header.wrapping_add((header_size + item_align - 1) & !(item_align - 1))
 }
 
-pub(crate) struct NewEntry<K> {
+pub(crate) struct NewEntry<'a, K> {
     pub hash: u64,
     pub key: K,
-    pub value: AnyValue,
+    pub value: &'a mut dyn Parcel,
     pub fresh_until: u64,
+}
+
+/// A value on its owner's stack, from which the table takes the item only if it stores it.
+///
+/// # Safety
+/// `move_to` must write an item of the type that `item` shows, if it says that it did.
+pub unsafe trait Parcel {
+    fn item(&self) -> ValueRef<'_>;
+
+    /// Returns whether there was an item.
+    ///
+    /// # Safety
+    /// `place` must be valid for writing the item.
+    unsafe fn move_to(&mut self, place: *mut u8) -> bool;
+}
+
+// SAFETY: both methods are about the same `T`.
+unsafe impl<T: AnyItem> Parcel for Option<T> {
+    fn item(&self) -> ValueRef<'_> {
+        let Some(item) = self else { return None };
+        Some(item)
+    }
+
+    unsafe fn move_to(&mut self, place: *mut u8) -> bool {
+        let Some(item) = self.take() else { return false };
+        // SAFETY: the caller vouches for the place.
+        unsafe { (place as *mut T).write(item) };
+        true
+    }
 }
 
 /// A borrowed entry.
@@ -156,22 +179,22 @@ impl<'a, K> Entry<'a, K> {
 
     #[inline(always)]
     pub fn item(&self) -> Option<Item<'a>> {
-        let behind_header = self.header.as_ptr().wrapping_add(1).cast();
-        self.has_item.then_some(Item { behind_header, item_type: self.item_type })
+        let (header, header_size) = (self.header.as_ptr().cast(), size_of::<Header<K>>());
+        self.has_item.then_some(Item { header, header_size, item_type: self.item_type })
     }
 }
 
 /// A borrowed item.
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
-    /// The item is at the first address from here that suits its alignment.
-    behind_header: *mut u8,
+    header: *mut u8,
+    header_size: usize,
     item_type: &'a ItemType,
 }
 
 impl<'a> Item<'a> {
     pub fn as_any(self) -> &'a dyn AnyItem {
-        let item = align_up(self.behind_header, self.item_type.layout.align());
+        let item = item_behind(self.header, self.header_size, self.item_type.layout.align());
         // SAFETY: the entry has an item, of its table's type.
         unsafe { &*(self.item_type.widen)(item) }
     }
@@ -181,7 +204,9 @@ impl<'a> Item<'a> {
     pub fn get<T: Any>(self) -> &'a T {
         assert!(self.item_type.id == const { TypeId::of::<T>() });
         // SAFETY: the entry has an item, of this type.
-        unsafe { &*(align_up(self.behind_header, const { align_of::<T>() }) as *const T) }
+        unsafe {
+            &*(item_behind(self.header, self.header_size, const { align_of::<T>() }) as *const T)
+        }
     }
 }
 

@@ -14,8 +14,8 @@ mod thread_number;
 mod type_map;
 mod writer;
 
-pub use entry::ItemType;
 pub(crate) use entry::{Header, Item, NewEntry};
+pub use entry::{ItemType, Parcel};
 pub(crate) use readers::Readers;
 pub(crate) use slab::BLOCK;
 pub(crate) use table::{Reader, Visit, table};

@@ -72,8 +72,8 @@ impl<K> Slab<K> {
     }
 
     #[inline]
-    pub fn insert(&mut self, entry: NewEntry<K>) -> (u32, NonNull<Header<K>>) {
-        assert!(self.item_type.accepts(&entry.value), "a method's items have one type");
+    pub fn insert(&mut self, entry: NewEntry<'_, K>) -> (u32, NonNull<Header<K>>) {
+        assert!(self.item_type.accepts(entry.value), "a method's items have one type");
         let id = self.vacant.pop().unwrap_or_else(|| self.grow());
         let (block, place) = split(id);
         self.blocks[block].filled |= 1 << place;

@@ -137,7 +137,7 @@ impl<K, A> Writer<K, A> {
 
     /// Adds an entry, even beside one with the same key, and returns its id.
     #[inline]
-    pub fn insert(&mut self, entry: NewEntry<K>) -> u32 {
+    pub fn insert(&mut self, entry: NewEntry<'_, K>) -> u32 {
         if self.memory().slab.len() == self.index().room() {
             self.grow();
         }

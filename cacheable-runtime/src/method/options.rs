@@ -208,6 +208,11 @@ impl Options {
         };
         // Weightless values would be unbounded in number.
         let weight = NonZeroU32::new(weight.try_into().ok()?).unwrap_or(NonZeroU32::MIN);
-        (lifetime.discard_at > now).then_some(Terms { now, lifetime, weight })
+        (lifetime.discard_at > now).then_some(Terms {
+            now,
+            lifetime,
+            weight,
+            is_null: value.is_none(),
+        })
     }
 }

@@ -16,9 +16,9 @@ use eviction::{Kind, MAX_USES, Policy};
 use expiry::Expiry;
 pub(crate) use lifetime::{Afterlife, Lifetime, Standing};
 
-use crate::lockfree::{Header, NewEntry, Writer};
+use crate::lockfree::{Header, NewEntry, Parcel, Writer};
 use crate::time::Nanos;
-use crate::types::{AnyValue, Key};
+use crate::types::Key;
 
 /// How many blocks of entries one operation searches for expired ones, to keep the lock brief.
 const SWEEP_LIMIT: usize = 64;
@@ -51,6 +51,7 @@ pub(crate) struct Terms {
     pub now: Nanos,
     pub lifetime: Lifetime,
     pub weight: NonZeroU32,
+    pub is_null: bool,
 }
 
 #[derive(Default)]
@@ -148,33 +149,44 @@ impl<K, A> Store<K, A> {
         }
     }
 
-    /// Makes `new` the key's entry, or leaves the key without one if `new` is none or too heavy.
-    /// What is not stored stays with the caller, to be dropped outside the lock.
+    /// Makes `value` the key's entry and returns true, or without terms that fit leaves the key with
+    /// none. What is not stored stays with the caller, to be dropped outside the lock.
     #[inline]
     pub fn replace<S: Key<Stored = K>>(
         &mut self,
         hash: u64,
         key: &mut Option<K>,
-        new: &mut Option<(AnyValue, Terms)>,
-    ) {
-        let Some(view) = key.as_ref().map(S::view) else { return };
+        value: &mut dyn Parcel,
+        terms: Option<&Terms>,
+    ) -> bool {
+        let Some(view) = key.as_ref().map(S::view) else { return false };
         let old = self.find(hash, |stored| S::matches(view, stored));
-        let fits = |(value, terms): &mut (AnyValue, Terms)| match kind_of(value.is_none()) {
+        let fits = |terms: &&Terms| match kind_of(terms.is_null) {
             Kind::Value => u64::from(terms.weight.get()) <= self.bounds.weight,
             Kind::Null => self.bounds.nulls > 0,
         };
-        if let Some((value, terms)) = new.take_if(fits)
+        if let Some(terms) = terms.filter(fits)
             && let Some(key) = key.take()
         {
             self.insert(hash, key, value, terms, old);
-        } else if let Some(old) = old {
+            return true;
+        }
+        if let Some(old) = old {
             self.remove(old);
         }
+        false
     }
 
     #[inline]
-    fn insert(&mut self, hash: u64, key: K, value: AnyValue, terms: Terms, old: Option<u32>) {
-        let (kind, weight) = (kind_of(value.is_none()), terms.weight.get());
+    fn insert(
+        &mut self,
+        hash: u64,
+        key: K,
+        value: &mut dyn Parcel,
+        terms: &Terms,
+        old: Option<u32>,
+    ) {
+        let (kind, weight) = (kind_of(terms.is_null), terms.weight.get());
         let fresh_until = terms.lifetime.fresh_until();
         // The new entry is linked before the old one leaves, so that no reader finds the key missing.
         let id = self.entries.table.insert(NewEntry { hash, key, value, fresh_until });

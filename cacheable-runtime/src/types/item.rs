@@ -3,16 +3,23 @@
 use std::any::Any;
 
 use super::Value;
+use crate::lockfree::Parcel;
 
 /// A value that is not null.
 pub trait AnyItem: Any + Send + Sync {
     fn boxed_clone(&self) -> Box<dyn AnyItem>;
+    /// Offers `take` a clone, without allocating.
+    fn offer_clone(&self, take: &mut dyn FnMut(&mut dyn Parcel));
 }
 
 impl<T: Clone + Send + Sync + 'static> AnyItem for T {
     #[inline]
     fn boxed_clone(&self) -> Box<dyn AnyItem> {
         Box::new(self.clone())
+    }
+
+    fn offer_clone(&self, take: &mut dyn FnMut(&mut dyn Parcel)) {
+        take(&mut Some(self.clone()));
     }
 }
 

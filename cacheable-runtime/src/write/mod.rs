@@ -16,9 +16,10 @@ pub(crate) use step::{
     Certainty, Midstep, Target, Write, as_one_step, as_one_step_with, in_this_process,
 };
 
+use crate::lockfree::Parcel;
 use crate::method::{Method, Options, State, View};
 use crate::tier::{Announcement, Written};
-use crate::types::{AnyValue, Key};
+use crate::types::Key;
 
 impl<B: Key, K: Key> Method<B, K> {
     pub fn invalidate(&self, key: View<'_, B, K>) -> Receipt {
@@ -27,20 +28,20 @@ impl<B: Key, K: Key> Method<B, K> {
         announcement.send()
     }
 
-    pub fn put(&self, key: View<'_, B, K>, value: AnyValue, options: &Options) -> Receipt {
+    pub fn put(&self, key: View<'_, B, K>, value: &mut dyn Parcel, options: &Options) -> Receipt {
         let Some(stored) = self.own(key).filter(|_| !self.core.context.disabled) else {
             return self.invalidate(key);
         };
         let (hash, now) = (self.hash(key), self.core.context.clock.now());
-        let terms = options.terms_for_new(value.as_deref(), now);
-        let (mut stored, mut new) = (Some(stored), terms.map(|terms| (value, terms)));
+        let terms = options.terms_for_new(value.item(), now);
+        let mut stored = Some(stored);
         let announcement = self.announce(key);
         self.locked(|state| {
             if state.holds.cover(hash, now) {
                 return state.invalidate(&self.hasher, hash, key);
             }
             state.note_write(&self.hasher, hash, key);
-            state.store.replace::<(B, K)>(hash, &mut stored, &mut new);
+            state.store.replace::<(B, K)>(hash, &mut stored, value, terms.as_ref());
         });
         announcement.send()
     }

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::fmt;
 
 use crate::handle::Handle;
+use crate::lockfree::Parcel;
 use crate::method::{Method, Options, View};
 use crate::time::Nanos;
-use crate::types::{AnyValue, Key, Value, erase};
+use crate::types::{Key, Value};
 
 /// A preload that this many writes overtake stores no more.
 const MOST_SKIPPED: usize = 65_536;
@@ -27,7 +28,8 @@ impl<K: Key, V: Value> Preload<K, V> {
 
     /// Stores a row now, unless its key has been written since the preload began.
     pub fn add(&mut self, key: K::Arg<'_>, value: V) {
-        self.stored += u64::from(self.handle.0.preload(self.id, K::view_arg(&key), erase(value)));
+        self.stored +=
+            u64::from(self.handle.0.preload(self.id, K::view_arg(&key), &mut value.into_item()));
     }
 
     /// Ends the preload, and returns how many rows it stored.
@@ -102,26 +104,23 @@ impl<B: Key, K: Key> Method<B, K> {
         &self,
         id: PreloadId,
         key: View<'_, B, K>,
-        value: AnyValue,
+        value: &mut dyn Parcel,
         options: &Options,
     ) -> bool {
         let (hash, now) = (self.hash(key), self.core.context.clock.now());
-        let exists = value.is_some();
-        let terms = options.terms_for_new(value.as_deref(), now);
-        let (mut stored, mut new) = (self.own(key), terms.map(|terms| (value, terms)));
+        let exists = value.item().is_some();
+        let terms = options.terms_for_new(value.item(), now);
+        let mut stored = self.own(key);
         self.locked(|state| {
             let running = state.preloads.running.iter().find(|preload| preload.id == id);
             let is_current = running.is_some_and(|preload| {
                 !preload.written.contains(&hash) && !state.holds.cover(hash, preload.started_at)
             });
-            if is_current {
-                if exists {
-                    state.admit(&self.hasher, hash, key);
-                }
-                state.store.replace::<(B, K)>(hash, &mut stored, &mut new);
+            if is_current && exists {
+                state.admit(&self.hasher, hash, key);
             }
-        });
-        terms.is_some() && new.is_none()
+            is_current && state.store.replace::<(B, K)>(hash, &mut stored, value, terms.as_ref())
+        })
     }
 
     pub fn end_preload(&self, id: PreloadId) {
