@@ -16,6 +16,7 @@ mod one_load;
 mod callbacks;
 mod footprint;
 mod handle;
+mod layouts;
 mod options;
 #[cfg(target_os = "linux")]
 mod process;

@@ -118,19 +118,34 @@ impl<K> Slab<K> {
         self.needs_drop()
             .then(|| unsafe { self.item_type.take(self.address(&self.blocks[block], place)) })
     }
+
+    /// Only for `drop`. After a panic, another call goes on from the next entry.
+    fn free_blocks(&mut self) {
+        while let Some(last) = self.blocks.len().checked_sub(1) {
+            while self.needs_drop() && self.blocks[last].filled != 0 {
+                let place = self.blocks[last].filled.trailing_zeros() as usize;
+                self.blocks[last].filled &= !(1 << place);
+                // SAFETY: the place was filled, and a slab is dropped only once it is out of reach.
+                drop(unsafe { self.item_type.take(self.address(&self.blocks[last], place)) });
+            }
+            let block = self.blocks.remove(last);
+            // SAFETY: `grow` allocated it with this layout.
+            unsafe { alloc::dealloc(block.first.as_ptr(), self.block_layout()) };
+        }
+    }
 }
 
 impl<K> Drop for Slab<K> {
     fn drop(&mut self) {
-        for block in &self.blocks {
-            for place in 0..BLOCK as usize {
-                if self.needs_drop() && block.filled >> place & 1 == 1 {
-                    // SAFETY: the place is filled, and a slab is dropped only once it is out of reach.
-                    drop(unsafe { self.item_type.take(self.address(block, place)) });
-                }
+        /// Finishes the job if an entry's `Drop` panics, as a `Vec` would.
+        struct Rest<'a, K>(&'a mut Slab<K>);
+
+        impl<K> Drop for Rest<'_, K> {
+            fn drop(&mut self) {
+                self.0.free_blocks();
             }
-            // SAFETY: `grow` allocated it with this layout.
-            unsafe { alloc::dealloc(block.first.as_ptr(), self.block_layout()) };
         }
+
+        Rest(self).0.free_blocks();
     }
 }
