@@ -181,3 +181,28 @@ fn a_thread_local_destructor_may_hit_and_load() {
     thread::spawn(work).join().unwrap();
     assert_eq!(repo.queries.count(), 2);
 }
+
+#[test]
+fn threads_that_hit_in_a_destructor_leave_nothing_behind() {
+    struct OnExit(Arc<Repo>);
+
+    impl Drop for OnExit {
+        fn drop(&mut self) {
+            self.0.blocking(1);
+        }
+    }
+
+    thread_local!(static ON_EXIT: RefCell<Option<OnExit>> = const { RefCell::new(None) });
+
+    let repo = Arc::new(Repo::new());
+    let allocates = |_: &u32| {
+        let repo = repo.clone();
+        let work = move || {
+            ON_EXIT.set(Some(OnExit(repo.clone())));
+            allocation_counter::measure(|| _ = repo.blocking(1)).count_total > 0
+        };
+        thread::spawn(work).join().unwrap()
+    };
+    // A thread takes over the state of one that has ended, unless another test's thread got to it.
+    assert!((0..1_000).filter(allocates).count() < 500);
+}

@@ -25,7 +25,11 @@ impl Drop for ReturnOnExit {
 thread_local! {
     // Apart from the destructor, so that reading it is a single load.
     static NUMBER: Cell<usize> = const { Cell::new(UNASSIGNED) };
-    static RETURN_ON_EXIT: ReturnOnExit = const { ReturnOnExit };
+    // Each runs once, and a destructor that runs after it may take a number again.
+    static ON_EXIT: ReturnOnExit = const { ReturnOnExit };
+    static SECOND: ReturnOnExit = const { ReturnOnExit };
+    static THIRD: ReturnOnExit = const { ReturnOnExit };
+    static FOURTH: ReturnOnExit = const { ReturnOnExit };
 }
 
 /// This thread's number, or one too large to index anything.
@@ -41,8 +45,8 @@ pub(crate) fn current() -> usize {
             numbers.issued += 1;
             numbers.issued - 1
         }));
-        // A call from a later thread-local destructor keeps its number for good.
-        let _ = RETURN_ON_EXIT.try_with(|_| ());
+        // A thread with yet more late destructors keeps its number for good.
+        let _ = [&ON_EXIT, &SECOND, &THIRD, &FOURTH].iter().any(|key| key.try_with(|_| ()).is_ok());
     }
     NUMBER.get()
 }
