@@ -126,6 +126,15 @@ fn an_overfilled_filter_is_reported_and_hides_nothing() {
 }
 
 #[test]
+fn a_filter_of_any_rate_is_overfilled_by_too_many_keys_alone() {
+    for rate in [0.01, 0.3, 0.5, 0.7, 0.9] {
+        let guard = Guard::bloom(2_000, rate, HOUR);
+        let is_overfilled = |rows| Table::with(0..rows).scan(guard).finish().unwrap().overfilled;
+        assert_eq!([2_000, 6_000].map(is_overfilled), [false, true], "at a rate of {rate}");
+    }
+}
+
+#[test]
 fn a_filter_that_writes_overfill_is_reported() {
     let table = Table::guarded(Guard::bloom(100, 0.01, HOUR));
     (0..500).for_each(|_| table.insert(1));

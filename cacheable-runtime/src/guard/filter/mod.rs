@@ -89,8 +89,9 @@ impl Filter {
 
 pub(super) struct Bloom {
     bits: AtomicBloomFilter,
+    /// The most that `distinct` comes to with the keys that the filter was made for.
     capacity: usize,
-    /// The insertions that set a bit, which is close to the number of distinct keys.
+    /// The insertions that set a bit: the distinct keys, less those that were false positives.
     distinct: AtomicUsize,
 }
 
@@ -107,7 +108,19 @@ impl Bloom {
     fn new(capacity: usize, false_positive_rate: f64) -> Self {
         let (bits, hashes) = Self::size(capacity, false_positive_rate);
         let bits = AtomicBloomFilter::with_num_bits(bits.ceil() as usize).seed(&0).hashes(hashes);
+        let capacity = match hashes {
+            1 => capacity.min(Self::most_bits_set(capacity, bits.num_bits())),
+            _ => capacity,
+        };
         Self { bits, capacity, distinct: AtomicUsize::new(0) }
+    }
+
+    /// A filter with one hash may have fewer bits than keys. This is five standard deviations above
+    /// how many its keys set, and short of all.
+    fn most_bits_set(keys: usize, bits: usize) -> usize {
+        let density = -(-(keys as f64) / bits as f64).exp_m1();
+        let mean = bits as f64 * density;
+        ((mean + 5.0 * (mean * (1.0 - density)).sqrt()).ceil() as usize).min(bits - 1)
     }
 
     fn len(&self) -> usize {
