@@ -15,6 +15,12 @@ impl Node {
         panic!("the write to {id} may yet commit");
     }
 
+    #[cache_evict(self.row(id))]
+    async fn save_and_fail(&self, id: u32) -> Result<(), Failed> {
+        self.table.write(id);
+        Err(Failed)
+    }
+
     #[cache_evict(self.row(..))]
     fn save_all_and_panic(&self) {
         panic!("the write may yet commit");
@@ -122,6 +128,17 @@ fn until_its_write_is_confirmed_a_node_skips_redis_for_that_key() {
     assert_eq!(futures::FutureExt::now_or_never(&mut receipt), None);
     proxy.restore();
     assert_eq!(receipt.wait(), Ok(()));
+}
+
+#[test]
+fn an_async_write_that_fails_still_waits_for_redis() {
+    let fleet = Fleet::new();
+    let (node, proxy) = fleet.proxied_node();
+    proxy.hold(Traffic::Replies);
+    let mut write = Box::pin(node.save_and_fail(1));
+    assert_eq!(futures::FutureExt::now_or_never(&mut write), None);
+    proxy.restore();
+    assert_eq!(futures::executor::block_on(write), Err(Failed));
 }
 
 #[test]

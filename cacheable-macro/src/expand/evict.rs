@@ -12,7 +12,8 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
     let krate = runtime_crate(runtime.as_ref());
     let rt = &quote!(#krate::__expansion);
     let wrapper = Wrapper { function, rt };
-    let [eviction, kind, success, error] = ["eviction", "kind", "success", "error"].map(private);
+    let [eviction, kind, success, outcome] =
+        ["eviction", "kind", "success", "outcome"].map(private);
 
     let (mut before, mut after) = (TokenStream::new(), TokenStream::new());
     for (position, Target { handle, key, result }) in targets.iter().enumerate() {
@@ -26,8 +27,12 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
             (Some(key), Some(result)) => {
                 let unknown = private(&format!("unknown{position}"));
                 before.extend(quote!(let #unknown = #eviction.unknown(#handle);));
-                after
-                    .extend(quote!({ let #result = &#success; #eviction.learn(&#unknown, #key); }));
+                after.extend(quote! {
+                    if let #rt::Ok(#success) = &#outcome {
+                        let #result = #success;
+                        #eviction.learn(&#unknown, #key);
+                    }
+                });
             }
         }
     }
@@ -38,7 +43,7 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
     let body = wrapper.runnable(&TokenStream::new(), wrapper.statements(), captures);
     let confirm = wrapper.resolve(&quote!(#eviction.finish()));
     // An error that is not `Send` must not be held across an await.
-    let (run, confirm_after_error) = match flavor {
+    let (run, confirm_without_await) = match flavor {
         Flavor::Sync => (quote!(#rt::run(#body)), confirm.clone()),
         _ => (quote!(#body.await), quote!(#eviction.finish())),
     };
@@ -50,16 +55,16 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
         let mut #eviction = #rt::Eviction::new();
         #before
         let #kind = #find_kind;
-        let #success = match #kind.split(#run) {
-            #rt::Ok(#success) => #success,
-            #rt::Err(#error) => {
-                #rt::ignore(#confirm_after_error);
-                return #kind.join(#rt::Err(#error));
+        let #outcome = match #kind.split(#run) {
+            #rt::ControlFlow::Continue(#outcome) => #outcome,
+            #rt::ControlFlow::Break(#outcome) => {
+                #rt::ignore(#confirm_without_await);
+                return #outcome;
             }
         };
         #after
         #rt::ignore(#confirm);
-        #kind.join(#rt::Ok(#success))
+        #kind.join(#outcome)
     })
 }
 

@@ -5,7 +5,7 @@
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{ControlFlow, Deref};
 
 use crate::load::ErrorSharing;
 use crate::method::DescribeKey;
@@ -33,8 +33,8 @@ impl<K: Key<Stored: Debug>> Probe<K> {
 
 impl<T, E> Probe<Result<T, E>> {
     /// Can a `#[cache_evict]` body fail?
-    pub fn outcome_kind(&self) -> AsResult {
-        AsResult
+    pub fn outcome_kind(&self) -> AsResult<E> {
+        AsResult(PhantomData)
     }
 }
 
@@ -62,22 +62,51 @@ impl Otherwise {
     }
 }
 
-pub struct AsResult;
+/// What a body returned: to keep while its receipt is awaited, or else to return as it is.
+type Split<Returned, Kept> = ControlFlow<Returned, Kept>;
+
+pub struct AsResult<E>(PhantomData<fn() -> E>);
+/// Holding an error that is not `Send` across an await would cost the future its own `Send`.
+pub struct AsLocalResult;
 pub struct AsPlain;
 
-impl AsResult {
-    pub fn split<T, E>(&self, returned: Result<T, E>) -> Result<T, E> {
-        returned
+impl<E: Send> AsResult<E> {
+    pub fn split<T>(&self, returned: Result<T, E>) -> Split<Result<T, E>, Result<T, E>> {
+        ControlFlow::Continue(returned)
     }
 
-    pub fn join<T, E>(&self, outcome: Result<T, E>) -> Result<T, E> {
-        outcome
+    pub fn join<T>(&self, kept: Result<T, E>) -> Result<T, E> {
+        kept
+    }
+}
+
+impl<E> Deref for AsResult<E> {
+    type Target = AsLocalResult;
+
+    fn deref(&self) -> &AsLocalResult {
+        &AsLocalResult
+    }
+}
+
+impl AsLocalResult {
+    pub fn split<T, E>(
+        &self,
+        returned: Result<T, E>,
+    ) -> Split<Result<T, E>, Result<T, Infallible>> {
+        match returned {
+            Ok(success) => ControlFlow::Continue(Ok(success)),
+            failed => ControlFlow::Break(failed),
+        }
+    }
+
+    pub fn join<T, E>(&self, Ok(success): Result<T, Infallible>) -> Result<T, E> {
+        Ok(success)
     }
 }
 
 impl AsPlain {
-    pub fn split<T>(&self, returned: T) -> Result<T, Infallible> {
-        Ok(returned)
+    pub fn split<T>(&self, returned: T) -> Split<T, Result<T, Infallible>> {
+        ControlFlow::Continue(Ok(returned))
     }
 
     pub fn join<T>(&self, Ok(returned): Result<T, Infallible>) -> T {
