@@ -57,6 +57,67 @@ mod same_name {
     }
 }
 
+mod shadowed_generic_trait {
+    use super::{assert_cached, cacheable, type_name};
+
+    crate::repo!();
+    declare_who!(Generic<T>);
+    declare_who!(Named<T>);
+    declare_who!(Concrete<T>);
+
+    const NAME: &str = "any";
+
+    impl Repo {
+        who!();
+    }
+
+    impl<T> Generic<T> for Repo {
+        who!();
+    }
+
+    impl<T> Named<T> for Repo {
+        #[cacheable(handle = Named<T>)]
+        fn who(&self) -> Option<&'static str> {
+            self.found(type_name::<T>())
+        }
+    }
+
+    impl Concrete<&u8> for Repo {
+        who!();
+    }
+
+    mod elsewhere {
+        use super::{NAME, Repo, cacheable};
+
+        impl<T> super::Remote<T> for Repo {
+            who!();
+        }
+    }
+
+    declare_who!(Remote<T>);
+
+    #[test]
+    #[should_panic = "name the trait with `#[cacheable(handle = Generic<_>)]`"]
+    fn instantiations_that_would_share_entries_are_refused() {
+        Generic::<u8>::who(&Repo::new());
+    }
+
+    #[test]
+    #[should_panic = "name the trait with `#[cacheable(handle = Remote<_>)]`"]
+    fn they_are_refused_in_an_impl_in_another_module() {
+        Remote::<u8>::who(&Repo::new());
+    }
+
+    #[test]
+    fn a_trait_that_is_named_or_implemented_for_one_type_works() {
+        let repo = Repo::new();
+        assert_cached(&repo.calls, Some("u8"), || Named::<u8>::who(&repo));
+        assert_cached(&repo.calls, Some("i8"), || Named::<i8>::who(&repo));
+        assert_cached(&repo.calls, Some("any"), || Concrete::who(&repo));
+        assert_cached(&repo.calls, Some("any"), || repo.who());
+    }
+}
+
 mod two_traits {
     use super::{assert_cached, cacheable};
 

@@ -15,6 +15,10 @@ impl Emitter<'_> {
         let (parts, views) = Self::evaluate(&self.method.key_parts().0, "bound");
         let (krate, find_cache, site, setup) =
             (&self.krate, self.cache(), self.site(), self.setup());
+        let setup = match self.check_site() {
+            Some(check) => quote!({ #check #setup }),
+            None => setup,
+        };
         let find_method = self.at_return_type(quote!((#types).method(#cache, #site, || #setup)));
         let statements = quote! {
             let #cache: &#krate::Cache = #find_cache;

@@ -1,7 +1,8 @@
 //! The site: a value whose type identifies a method's entries.
 //!
-//! For a method with a handle it is the handle's function, or one like it. That type is unique to the method and
-//! to each instantiation, it knows nothing of skipped arguments, and both functions can name it.
+//! For a method with a handle it is the handle's function, or one like it. That type is unique to
+//! the method and to each instantiation, it knows nothing of skipped arguments, and both functions
+//! can name it.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -62,6 +63,19 @@ impl Emitter<'_> {
         let returning =
             self.at_return_type(quote!(#rt::returning::<Self, #key, #value, #inferred>));
         self.at_return_type(quote!(#returning(#function)))
+    }
+
+    /// A statement that refuses a site which does not tell a trait's instantiations apart.
+    pub fn check_site(&self) -> Option<TokenStream> {
+        let (method, rt, here) = (self.method, &self.rt, private("Here"));
+        let is_named = method.options.path("handle").is_some();
+        (method.has_handle() && !is_named && self.may_be_in_trait_impl()).then(|| {
+            let function = self.site_function();
+            let inferred = self.at_return_type(quote!(#rt::Same<_>));
+            let refuse = self.at_return_type(quote!(#rt::refuse_shadowed::<#here, #inferred>));
+            let refuse = self.at_return_type(quote!(#refuse(#function)));
+            quote!(struct #here; #refuse;)
+        })
     }
 
     /// Then the trait may be generic, and the handle's name may even lead to an inherent method.
