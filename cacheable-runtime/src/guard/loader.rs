@@ -7,7 +7,7 @@ use std::{fmt, mem};
 use once_cell::sync::OnceCell;
 
 use super::filter::{Filter, List};
-use super::in_force::Sentry;
+use super::in_force::{NumberBy, Sentry};
 use super::{Guard, GuardError};
 use crate::method::Method;
 use crate::time::{Nanos, nanos};
@@ -89,9 +89,7 @@ impl<B: Key, K: Key> Method<B, K> {
             bound: B::store(bound),
             bound_hash: self.hasher.hash_one(bound),
             filter,
-            number: self
-                .numbering(guard)
-                .map(|number| Box::new(super::in_force::NumberBy::<K>(number)) as _),
+            number: self.numbering(guard).map(|number| Box::new(NumberBy::<K>(number)) as _),
             samples: OnceCell::new(),
             age_at_start: age,
             started_at: now,

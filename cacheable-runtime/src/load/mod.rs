@@ -17,8 +17,7 @@ use errors::ErrorType;
 pub use errors::{ErrorSharing, Loaded};
 pub(crate) use nesting::LoaderId;
 pub(crate) use single::{Load, Miss, Settled, Start};
-pub(crate) use workers::Executor;
-pub(crate) use workers::Workers;
+pub(crate) use workers::{Executor, Workers};
 
 use crate::flight::Failure;
 use crate::limits::{Limits, Unavailable};
