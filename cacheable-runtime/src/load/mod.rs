@@ -1,6 +1,6 @@
 //! What happens on a miss: flight, then Redis, then limits, then the body, then the store.
 //!
-//! It is async code, which sync callers drive by parking their thread.
+//! Whatever has to wait is async code, which sync callers drive by parking their thread.
 
 mod background;
 mod batch;

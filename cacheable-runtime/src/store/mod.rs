@@ -227,7 +227,7 @@ impl<K, A> Store<K, A> {
             return false;
         }
         entries.uses(new).store(entries.uses(old).load(Relaxed), Relaxed);
-        self.policy.replace(old, new, entries.hash(new), old_weight, new_weight);
+        self.policy.replace(old, new, old_weight, new_weight);
         self.unlink(old);
         true
     }

@@ -93,7 +93,7 @@ impl Policy {
     }
 
     /// Gives the place of the value `old` to `new`, a value of the same key.
-    pub fn replace(&mut self, old: u32, new: u32, _hash: u32, old_weight: u32, new_weight: u32) {
+    pub fn replace(&mut self, old: u32, new: u32, old_weight: u32, new_weight: u32) {
         let place = self.queues.replace(old, new);
         if let Some(total) = self.weight_of(place) {
             *total = *total - u64::from(old_weight) + u64::from(new_weight);

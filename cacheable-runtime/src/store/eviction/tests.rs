@@ -142,7 +142,7 @@ fn every_entry_is_evicted_exactly_once_after_any_history() {
                 (0, Some(_)) => store.invalidate(key),
                 (1, Some(Kind::Value)) if !store.entries.contains_key(&other) => {
                     let (old_weight, kind) = store.forget(key);
-                    store.policy.replace(key, other, 0, old_weight, weight);
+                    store.policy.replace(key, other, old_weight, weight);
                     store.entries.insert(other, (0.into(), weight, kind));
                     store.totals[kind as usize] += u64::from(weight);
                 }
