@@ -27,3 +27,19 @@ mod monitoring {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/traits.md")]
 mod traits {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/options.md")]
+mod options {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/failures.md")]
+mod failures {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/testing.md")]
+mod testing {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}

@@ -100,9 +100,10 @@ impl Readers {
                     counters: Counters::default(),
                 })
             });
-            self.joined.fetch_add(1, SeqCst);
-            // Pairs with the light fence in `are_absent`.
-            heavy_fence();
+            // Pairs with the light fence in `are_absent`, which only a thread that has joined runs.
+            if self.joined.fetch_add(1, SeqCst) > 0 {
+                heavy_fence();
+            }
             lane
         })
     }
