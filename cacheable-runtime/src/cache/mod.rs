@@ -147,7 +147,7 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn method<B: Key, K: Key>(
         &self,
-        site: &TypeKey<Method<B, K>>,
+        site: TypeKey<Method<B, K>>,
     ) -> Option<ArcRef<'_, Method<B, K>>> {
         self.0.by_site.get(site)
     }
@@ -156,7 +156,7 @@ impl Cache {
     #[inline(never)]
     pub(crate) fn register<B: Key, K: Key>(
         &self,
-        site: &TypeKey<Method<B, K>>,
+        site: TypeKey<Method<B, K>>,
         setup: Setup<B, K>,
         item_type: ItemType,
     ) -> ArcRef<'_, Method<B, K>> {

@@ -33,9 +33,9 @@ impl<B: Key, K: Key, R: Returned> Types<(B, K, R)> {
         setup: impl FnOnce() -> Setup<B, K>,
     ) -> Method<'a, B, K, R> {
         let site = TypeKey::of::<(Site, R::Value)>();
-        let method = match cache.method(&site) {
+        let method = match cache.method(site) {
             Some(method) => method,
-            None => cache.register(&site, setup(), const { ItemType::of::<ItemOf<R>>() }),
+            None => cache.register(site, setup(), const { ItemType::of::<ItemOf<R>>() }),
         };
         Method(method, PhantomData)
     }

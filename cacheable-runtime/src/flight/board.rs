@@ -104,7 +104,7 @@ impl<B: Key, K: Key> Method<B, K> {
                 let key = key.take().expect("there is a key");
                 let storable = !state.holds.cover(hash, now);
                 let began_in = state.holds.is_in_step(hash).then(Midstep::now);
-                state.flights.start(hash, key, storable, began_in, Crew::led_by(call, now))
+                state.flights.start(hash, key, storable, began_in, || Crew::led_by(call, now))
             }
             Some(flight) if bookkeeping.may_hold_up(&flight.crew.loaders) => {
                 return Found::Claim(Claim::Alone);
@@ -150,13 +150,16 @@ impl<B: Key, K: Key> Board for Method<B, K> {
         let _bookkeeping = nesting::bookkeeping();
         let (mut host, mut unused_key, mut stored) = (None, None, false);
         let mut end_flight = |copy: &mut dyn Parcel| {
-            self.locked(|State { flights, store, .. }| {
-                let Some(flight) = flights.take(id) else { return };
-                host = flight.host;
-                unused_key = Some(flight.key);
-                stored = flight.storable
-                    && store.replace::<(B, K)>(id.hash, &mut unused_key, copy, terms);
-            });
+            self.locked(
+                #[inline(always)]
+                |State { flights, store, .. }| {
+                    let Some(flight) = flights.take(id) else { return };
+                    host = flight.host;
+                    unused_key = Some(flight.key);
+                    stored = flight.storable
+                        && store.replace::<(B, K)>(id.hash, &mut unused_key, copy, terms);
+                },
+            );
         };
         match value.filter(|_| terms.is_some()) {
             Some(item) => item.offer_clone(&mut end_flight),

@@ -1,6 +1,6 @@
 //! Decides who loads next when a flight's loader fails, leaves or takes too long.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::load::{Call, LoaderId};
 use crate::time::Nanos;
@@ -39,7 +39,7 @@ impl Crew {
     #[inline]
     pub(super) fn led_by(call: &Call<'_>, now: Nanos) -> Self {
         Self {
-            loaders: smallvec![call.loader],
+            loaders: SmallVec::from_buf_and_len([call.loader; 2], 1),
             waiting: 0,
             latecomers: 0,
             round: 0,

@@ -17,7 +17,7 @@ pub(crate) use board::{Board, Claim};
 use crew::Crew;
 use event_listener::Event;
 pub(crate) use follower::{Follower, Waited};
-use hashbrown::HashTable;
+use hashbrown::hash_table::{Entry, HashTable};
 use once_cell::sync::OnceCell;
 pub(crate) use ticket::Ticket;
 
@@ -102,12 +102,22 @@ impl<K> Flights<K> {
         key: K,
         storable: bool,
         began_in: Option<Midstep>,
-        crew: Crew,
+        crew: impl FnOnce() -> Crew,
     ) -> FlightId {
         self.issued += 1;
         let id = FlightId { hash, serial: self.issued };
-        let flight = Flight { id, key, joinable: true, storable, began_in, crew, host: None };
-        self.table.insert_unique(hash, flight, |flight| flight.id.hash);
+        // Finding the place first lets the flight be built right in it.
+        if let Entry::Vacant(place) = self.table.entry(hash, |_| false, |flight| flight.id.hash) {
+            place.insert(Flight {
+                id,
+                key,
+                joinable: true,
+                storable,
+                began_in,
+                crew: crew(),
+                host: None,
+            });
+        }
         id
     }
 

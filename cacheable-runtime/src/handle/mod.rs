@@ -27,7 +27,7 @@ impl<K: Key, V: Value> Handle<K, V> {
     /// A handle to nothing, for a mock of a trait that declares one.
     pub fn disabled() -> Self {
         let (cache, setup) = (Cache::disabled(), Setup::<(), K>::new("disabled"));
-        let method = cache.register(&TypeKey::of::<()>(), setup, ItemType::of::<V::Item>());
+        let method = cache.register(TypeKey::of::<()>(), setup, ItemType::of::<V::Item>());
         Self(Bound::scope(method.to_arc(), (), Options::DEFAULT), PhantomData)
     }
 

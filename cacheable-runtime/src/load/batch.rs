@@ -183,7 +183,7 @@ where
         let ((keys, tickets), alone) = (mem::take(&mut self.leading), mem::take(&mut self.alone));
         let (returned, query) = match origin::permit(scope.core(), call, &tickets).await {
             Ok(permit) => {
-                let query = Query::start(scope.core(), &call, permit);
+                let query = Query::start(scope.core(), call, permit);
                 (query.drive(body).await.map(R::into_result), Some(query))
             }
             Err(why) => (Err(why), None),

@@ -16,8 +16,7 @@ const RUN: u64 = 1 << 16;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct LoaderId(u64);
 
-#[derive(Clone, Copy)]
-pub(super) struct Frame {
+struct Frame {
     loader: LoaderId,
     /// The id of its `Limits`, or 0.
     limits: usize,
@@ -52,17 +51,11 @@ fn with_frames<R: Default>(use_frames: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
 
 pub(super) struct Inside(());
 
-impl Frame {
-    #[inline]
-    pub fn of(call: &Call<'_>) -> Self {
-        Self { loader: call.loader, limits: call.options.limits.as_ref().map_or(0, Limits::id) }
-    }
-
-    #[inline]
-    pub fn enter(self) -> Inside {
-        with_frames(|frames| frames.push(self));
-        Inside(())
-    }
+#[inline]
+pub(super) fn enter(call: &Call<'_>) -> Inside {
+    let (loader, limits) = (call.loader, call.options.limits.as_ref().map_or(0, Limits::id));
+    with_frames(move |frames| frames.push(Frame { loader, limits }));
+    Inside(())
 }
 
 impl Drop for Inside {

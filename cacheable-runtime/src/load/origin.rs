@@ -4,18 +4,15 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
-use super::Call;
-use super::nesting::Frame;
+use super::{Call, nesting};
 use crate::flight::Ticket;
 use crate::limits::{Permit, Unavailable};
 use crate::method::Core;
 use crate::monitor::{Ending, LoadRecord};
-use crate::time::Nanos;
 
 pub(crate) struct Query<'a> {
     core: &'a Core,
-    frame: Frame,
-    timeout: Nanos,
+    call: Call<'a>,
     record: LoadRecord<'a>,
     permit: Option<Box<Permit<'a>>>,
 }
@@ -36,27 +33,21 @@ pub(super) async fn permit<'a>(
 
 impl<'a> Query<'a> {
     #[inline(always)]
-    pub fn start(core: &'a Core, call: &Call<'_>, permit: Option<Box<Permit<'a>>>) -> Self {
-        Self {
-            core,
-            frame: Frame::of(call),
-            timeout: call.options.timeout,
-            record: LoadRecord::start(core, call.is_background()),
-            permit,
-        }
+    pub fn start(core: &'a Core, call: Call<'a>, permit: Option<Box<Permit<'a>>>) -> Self {
+        Self { core, call, record: LoadRecord::start(core, call.is_background()), permit }
     }
 
     /// Hold the result while a sync body runs, or a step of an async one.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&self) -> impl Sized {
-        (self.frame.enter(), self.record.enter_span())
+        (nesting::enter(&self.call), self.record.enter_span())
     }
 
     /// Nothing is awaited after the body, so its error need not be `Send`.
     #[inline]
     pub async fn drive<R>(&self, body: impl Future<Output = R>) -> Result<R, Unavailable> {
         let clock = &self.core.context.clock;
-        let mut timeout = clock.alarm(clock.after(self.timeout));
+        let mut timeout = clock.alarm(clock.after(self.call.options.timeout));
         let mut running = Running { body: pin!(Some(body)), query: self, has_ended: false };
         poll_fn(|context| match running.poll(context) {
             Poll::Ready(returned) => Poll::Ready(Ok(returned)),

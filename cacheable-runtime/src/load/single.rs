@@ -244,7 +244,10 @@ impl<'a, B: Key, K: Key> Load<'a, B, K> {
 
     #[inline(always)]
     fn run(&mut self, permit: Option<Box<Permit<'a>>>) -> Start {
-        self.query = Some(Query::start(&self.miss.method.core, &self.call, permit));
+        self.query.get_or_insert_with(
+            #[inline(always)]
+            || Query::start(&self.miss.method.core, self.call, permit),
+        );
         Start::Run
     }
 

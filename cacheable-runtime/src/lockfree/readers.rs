@@ -1,12 +1,12 @@
 //! Tells the writer which threads are in the middle of a read.
 //!
-//! Each thread has a lane of its own, whose visit number is odd during a read. Announcing a read
+//! Each thread has a lane of its own, in which it announces each read. That
 //! would take a full fence; on Linux the writer pays for it instead, once per batch of removals,
 //! by making every running thread of the process fence (`membarrier`).
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence, fence};
-use std::{array, iter};
+use std::{array, hint, iter};
 
 use once_cell::race::OnceBox;
 use once_cell::sync::Lazy;
@@ -16,11 +16,16 @@ use crate::monitor::Counters;
 
 const LANES_PER_PAGE: usize = 64;
 
+const INSIDE: u64 = 1;
+/// Set where the writer cannot make other threads fence.
+const FENCES_ITSELF: u64 = 2;
+const ONE_VISIT: u64 = 4;
+
 /// One thread's state for one table. No other thread writes to its cache lines.
 #[repr(C, align(128))]
 pub(crate) struct Lane {
+    /// The number of reads so far, above two flags.
     visit: AtomicU64,
-    writer_fences: bool,
     pub counters: Counters,
 }
 
@@ -33,13 +38,16 @@ impl Lane {
     #[inline(always)]
     pub(super) fn enter(&self) -> Inside<'_> {
         let visit = self.visit.load(Relaxed);
-        self.visit.store(visit | 1, Release);
-        light_fence(self.writer_fences);
-        Inside {
-            lane: self,
+        self.visit.store(visit | INSIDE, Release);
+        let mut visit_after = visit + ONE_VISIT;
+        if visit & (INSIDE | FENCES_ITSELF) != 0 {
+            hint::cold_path();
+            fence(SeqCst);
             // A read within a read leaves the number as it is.
-            visit_after: visit + (!visit & 1) * 2,
+            visit_after -= (visit & INSIDE) * ONE_VISIT;
         }
+        compiler_fence(SeqCst);
+        Inside { lane: self, visit_after }
     }
 }
 
@@ -95,12 +103,11 @@ impl Readers {
         slot.get().unwrap_or_else(|| {
             let lane = slot.get_or_init(|| {
                 Box::new(Lane {
-                    visit: AtomicU64::new(0),
-                    writer_fences: *WRITER_FENCES,
+                    visit: AtomicU64::new(if *WRITER_FENCES { 0 } else { FENCES_ITSELF }),
                     counters: Counters::default(),
                 })
             });
-            // Pairs with the light fence in `are_absent`, which only a thread that has joined runs.
+            // Pairs with the compiler fence in `are_absent`, which only a thread that has joined runs.
             if self.joined.fetch_add(1, SeqCst) > 0 {
                 heavy_fence();
             }
@@ -127,9 +134,12 @@ impl Readers {
     /// Whether it is plain, without a system call, that nobody sees what has been unlinked so far.
     #[inline]
     pub(super) fn are_absent(&self) -> bool {
-        let mine = self.lane();
-        light_fence(mine.writer_fences);
-        self.joined.load(Relaxed) == 1 && mine.visit.load(Relaxed) & 1 == 0
+        let visit = self.lane().visit.load(Relaxed);
+        compiler_fence(SeqCst);
+        if visit & FENCES_ITSELF != 0 {
+            fence(SeqCst);
+        }
+        self.joined.load(Relaxed) == 1 && visit & INSIDE == 0
     }
 
     /// The reads that may still see what has been unlinked so far.
@@ -137,7 +147,7 @@ impl Readers {
         heavy_fence();
         let sighting = |(thread, lane): (usize, &Lane)| {
             let visit = lane.visit.load(Acquire);
-            (visit & 1 == 1).then_some(Sighting { thread, visit })
+            (visit & INSIDE != 0).then_some(Sighting { thread, visit })
         };
         self.lanes().filter_map(sighting).collect()
     }
@@ -149,16 +159,6 @@ impl Readers {
 }
 
 static WRITER_FENCES: Lazy<bool> = Lazy::new(membarrier::register);
-
-#[inline(always)]
-fn light_fence(other_side_pays: bool) {
-    if other_side_pays {
-        compiler_fence(SeqCst);
-    } else {
-        std::hint::cold_path();
-        fence(SeqCst);
-    }
-}
 
 fn heavy_fence() {
     fence(SeqCst);

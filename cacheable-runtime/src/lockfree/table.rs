@@ -102,7 +102,7 @@ impl<'a, K, A> Visit<'a, K, A> {
     #[inline(always)]
     pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<Entry<'a, K>> {
         // SAFETY: the writer keeps all that a visit can reach until the visit ends.
-        unsafe { self.shared.find(hash, |header| matches(&header.key)) }
+        unsafe { self.shared.find(hash, move |header| matches(&header.key)) }
     }
 
     #[inline]

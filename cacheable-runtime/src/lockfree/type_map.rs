@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::hash::BuildHasher;
+use std::hint;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -10,13 +11,24 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::quality::FixedState;
 use once_cell::race::OnceBox;
-use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 
-const WIDTH: usize = 16;
+const WIDTH: usize = 64;
 
 /// A trie on the hash of the `TypeId`, which is a constant.
 #[derive(Default)]
-pub(crate) struct TypeMap([OnceCell<Node>; WIDTH]);
+pub(crate) struct TypeMap {
+    root: Level,
+    inserting: Mutex<()>,
+}
+
+struct Level([OnceBox<Node>; WIDTH]);
+
+impl Default for Level {
+    fn default() -> Self {
+        Self([const { OnceBox::new() }; WIDTH])
+    }
+}
 
 struct Node {
     /// A `TypeKey`'s, which settles the type of the value.
@@ -24,7 +36,7 @@ struct Node {
     /// Where `_owner` points, which would take a look at its vtable to work out.
     value: AtomicPtr<()>,
     _owner: Arc<dyn Any + Send + Sync>,
-    below: OnceBox<TypeMap>,
+    below: OnceBox<Level>,
 }
 
 /// Stands for one value of type `T`.
@@ -34,6 +46,14 @@ pub(crate) struct TypeKey<T> {
     value: PhantomData<fn() -> T>,
 }
 
+impl<T> Clone for TypeKey<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for TypeKey<T> {}
+
 impl<T> TypeKey<T> {
     #[inline(always)]
     pub fn of<Tag>() -> Self {
@@ -41,14 +61,14 @@ impl<T> TypeKey<T> {
     }
 
     #[inline(always)]
-    fn path(&self) -> u64 {
+    fn path(self) -> u64 {
         FixedState::with_seed(0).hash_one(self.id)
     }
 }
 
 impl Node {
     #[inline(always)]
-    fn value<T: Any>(&self, key: &TypeKey<T>) -> Option<ArcRef<'_, T>> {
+    fn value<T: Any>(&self, key: TypeKey<T>) -> Option<ArcRef<'_, T>> {
         (self.id == key.id).then(|| ArcRef {
             // SAFETY: an `Arc` is never null.
             value: unsafe { NonNull::new_unchecked(self.value.load(Relaxed).cast()) },
@@ -57,30 +77,37 @@ impl Node {
     }
 }
 
+impl Level {
+    /// The node with this id, if it is here or below. `path` is what is left of the id's hash.
+    #[inline(never)]
+    fn search(&self, id: TypeId, path: u64) -> Option<&Node> {
+        let node = self.0[path as usize % WIDTH].get()?;
+        if node.id == id { Some(node) } else { node.below.get()?.search(id, path / WIDTH as u64) }
+    }
+}
+
 impl TypeMap {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn get<T: Any>(&self, key: &TypeKey<T>) -> Option<ArcRef<'_, T>> {
-        let (mut level, mut path) = (self, key.path());
-        loop {
-            let node = level.0[path as usize % WIDTH].get()?;
-            if let Some(value) = node.value(key) {
-                return Some(value);
-            }
-            (level, path) = (node.below.get()?, path / WIDTH as u64);
-        }
+    pub fn get<T: Any>(&self, key: TypeKey<T>) -> Option<ArcRef<'_, T>> {
+        let node = self.root.0[key.path() as usize % WIDTH].get()?;
+        node.value(key).or_else(|| {
+            hint::cold_path();
+            node.below.get()?.search(key.id, key.path() / WIDTH as u64)?.value(key)
+        })
     }
 
     /// `make` runs at most once per key, and must not use this map.
-    pub fn get_or_insert<T>(&self, key: &TypeKey<T>, make: impl FnOnce() -> Arc<T>) -> ArcRef<'_, T>
+    pub fn get_or_insert<T>(&self, key: TypeKey<T>, make: impl FnOnce() -> Arc<T>) -> ArcRef<'_, T>
     where
         T: Any + Send + Sync,
     {
-        let (mut level, mut path, mut make) = (self, key.path(), Some(make));
+        let _alone = self.inserting.lock();
+        let (mut level, mut path, mut make) = (&self.root, key.path(), Some(make));
         loop {
             let node = level.0[path as usize % WIDTH].get_or_init(|| {
                 let owner = make.take().expect("a new node ends the search")();
                 let value = AtomicPtr::new(Arc::as_ptr(&owner).cast_mut().cast());
-                Node { id: key.id, value, _owner: owner, below: OnceBox::new() }
+                Box::new(Node { id: key.id, value, _owner: owner, below: OnceBox::new() })
             });
             if let Some(value) = node.value(key) {
                 return value;

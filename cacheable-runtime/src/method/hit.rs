@@ -5,6 +5,7 @@ use crate::guard::Guards;
 use crate::lockfree::{Item, Visit};
 use crate::monitor::{Counter, Describe};
 use crate::store::Standing;
+use crate::time::Nanos;
 use crate::types::{AnyValue, Key, copy_of};
 
 pub(crate) enum Found<T> {
@@ -23,9 +24,10 @@ impl<B: Key, K: Key> Method<B, K> {
         caller: Describe<'_>,
         take: impl FnOnce(Item<'_>) -> T,
     ) -> Found<T> {
+        let now = self.core.context.clock.now();
         self.reader.read(
             #[inline(always)]
-            |visit| match self.find(&visit, hash, key, caller) {
+            |visit| match self.find(&visit, hash, key, now, caller) {
                 Found::Item(item) => Found::Item(take(item)),
                 Found::Null => Found::Null,
                 Found::Nothing => Found::Nothing,
@@ -40,11 +42,12 @@ impl<B: Key, K: Key> Method<B, K> {
         visit: &Visit<'a, Stored<B, K>, Guards<B, K>>,
         hash: u64,
         key: View<'_, B, K>,
+        now: Nanos,
         caller: Describe<'_>,
     ) -> Found<Item<'a>> {
         let counters = &visit.lane.counters;
-        if let Some(entry) = visit.find(hash, |stored| <(B, K)>::matches(key, stored))
-            && entry.is_fresh(self.core.context.clock.now())
+        if let Some(entry) = visit.find(hash, move |stored| <(B, K)>::matches(key, stored))
+            && entry.is_fresh(now)
         {
             entry.touch();
             if let Some(item) = entry.item() {
