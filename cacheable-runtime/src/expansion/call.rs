@@ -69,10 +69,10 @@ impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lookup(&self, key: View<'_, B, K>, caller: Describe<'_>) -> Lookup<R> {
         let method = self.0.get();
-        let hash = method.hash(key);
+        let (hash, now) = (method.hash(key), method.core.context.clock.now());
         let copy =
             |item: Item<'_>| R::from_result(Ok(Value::from_item(item.get::<ItemOf<R>>().clone())));
-        match method.lookup(hash, key, caller, copy) {
+        match method.lookup(hash, key, now, caller, copy) {
             Found::Item(answer) => Lookup::Answered(answer),
             Found::Null => Lookup::Answered(R::from_result(Ok(Value::null()))),
             Found::Nothing => Lookup::Missed { hash },

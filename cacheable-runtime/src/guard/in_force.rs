@@ -48,8 +48,8 @@ impl<B: Key, K: Key> Sentry<B, K> {
     }
 
     #[inline]
-    fn is_in_force(&self, context: &Context) -> bool {
-        context.clock.now() < self.expires_at && !context.is_cut_off()
+    fn is_in_force(&self, now: Nanos, context: &Context) -> bool {
+        now < self.expires_at && !context.is_cut_off()
     }
 
     /// Whether its scan began after the other's.
@@ -93,15 +93,17 @@ impl<B: Key, K: Key> Guards<B, K> {
         hasher: &RandomState,
         hash: u64,
         (bound, key): View<'_, B, K>,
+        now: Nanos,
         context: &Context,
     ) -> bool {
         self.of(hasher, bound).is_some_and(|sentry| {
-            !sentry.filter.contains(sentry.number_of(hash, key)) && sentry.is_in_force(context)
+            !sentry.filter.contains(sentry.number_of(hash, key)) && sentry.is_in_force(now, context)
         })
     }
 
     pub fn report(&self, context: &Context, stats: &mut Stats) {
-        for sentry in self.0.iter().filter(|sentry| sentry.is_in_force(context)) {
+        let now = context.clock.now();
+        for sentry in self.0.iter().filter(|sentry| sentry.is_in_force(now, context)) {
             stats.guards += 1;
             stats.overfilled_guards += u64::from(sentry.filter.is_overfilled());
         }

@@ -10,7 +10,7 @@ use crate::method::{AnyMethod, Core, Found, Method, Options, View};
 use crate::monitor::{Describe, Stats};
 use crate::store::Standing;
 use crate::tier::Fetch;
-use crate::time::NEVER;
+use crate::time::{NEVER, Nanos};
 use crate::types::Key;
 use crate::write::{PreloadId, Receipt, Target, Write};
 
@@ -24,6 +24,7 @@ pub(crate) trait Scope<K: Key>: Send + Sync {
     fn lookup(
         &self,
         key: K::View<'_>,
+        now: Nanos,
         caller: Describe<'_>,
         take: &mut dyn FnMut(Item<'_>),
     ) -> Found<()>;
@@ -98,11 +99,12 @@ impl<B: Key, K: Key> Scope<K> for Bound<B, K> {
     fn lookup(
         &self,
         key: K::View<'_>,
+        now: Nanos,
         caller: Describe<'_>,
         take: &mut dyn FnMut(Item<'_>),
     ) -> Found<()> {
         let key = self.whole(key);
-        self.method.lookup(self.method.hash(key), key, caller, take)
+        self.method.lookup(self.method.hash(key), key, now, caller, take)
     }
 
     fn note_absent(&self, key: K::View<'_>, caller: Describe<'_>) {

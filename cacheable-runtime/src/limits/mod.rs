@@ -109,7 +109,7 @@ pub(crate) struct Permit<'a> {
 }
 
 impl Permit<'_> {
-    pub fn finish(mut self, succeeded: bool) {
+    pub fn finish(&mut self, succeeded: bool) {
         if let Some(pass) = &mut self.pass {
             pass.succeeded = Some(succeeded);
         }

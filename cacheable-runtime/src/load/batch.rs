@@ -20,6 +20,8 @@ use crate::monitor::{Counter, Ending};
 use crate::store::Standing;
 use crate::types::{Answer, Key, Value, erase_ref, restore};
 
+const KEYS_PER_CLOCK_READ: usize = 16;
+
 /// One call of a batch method.
 pub struct Batch<'a, K: Key, V: Value, S> {
     handle: &'a Handle<K, V>,
@@ -89,12 +91,15 @@ where
             return batch;
         }
         batch.found.reserve(keys.len());
-        let mut seen = HashSet::new();
-        for key in keys {
+        let (mut seen, mut now) = (HashSet::new(), 0);
+        for (position, key) in keys.iter().enumerate() {
+            if position % KEYS_PER_CLOCK_READ == 0 {
+                now = scope.core().context.clock.now();
+            }
             let mut keep = |item: Item<'_>| {
                 batch.found.insert(key.clone(), item.get::<V::Item>().clone());
             };
-            if let Found::Nothing = scope.lookup(K::view(key), &caller, &mut keep) {
+            if let Found::Nothing = scope.lookup(K::view(key), now, &caller, &mut keep) {
                 match due_item(handle, key) {
                     Some(item) => drop(batch.found.insert(key.clone(), item)),
                     None if seen.insert(key) => batch.unclaimed.push(key.clone()),
@@ -193,7 +198,7 @@ where
             Ok(Err(error)) => (Ending::Failed, errors.share(error)),
             Err(why) => (Ending::TimedOut, Some(Failure::Refused(*why))),
         };
-        query.into_iter().for_each(|query| query.end(ending));
+        query.into_iter().for_each(|mut query| query.end(ending));
         let mut rows = match returned {
             Ok(Ok(rows)) => rows,
             // A failed round fails the batch, unless each of its keys has a stale value.

@@ -32,7 +32,9 @@ pub(crate) struct Call<'a> {
     pub purpose: Purpose,
 }
 
+/// A whole word, because copying a `Call` with padding in it stalls the processor.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
 pub(crate) enum Purpose {
     Answer,
     /// The same, but a value that is due for a refresh will not do.

@@ -57,10 +57,11 @@ impl<'a> Query<'a> {
         .await
     }
 
+    /// Says how the body ended, which is recorded when the query is dropped.
     #[inline]
-    pub fn end(self, ending: Ending) {
+    pub fn end(&mut self, ending: Ending) {
         self.record.end(ending);
-        if let Some(permit) = self.permit {
+        if let Some(permit) = &mut self.permit {
             permit.finish(ending == Ending::Answered);
         }
     }

@@ -244,10 +244,7 @@ impl<'a, B: Key, K: Key> Load<'a, B, K> {
 
     #[inline(always)]
     fn run(&mut self, permit: Option<Box<Permit<'a>>>) -> Start {
-        self.query.get_or_insert_with(
-            #[inline(always)]
-            || Query::start(&self.miss.method.core, self.call, permit),
-        );
+        self.query = Some(Query::start(&self.miss.method.core, self.call, permit));
         Start::Run
     }
 
@@ -258,9 +255,7 @@ impl<'a, B: Key, K: Key> Load<'a, B, K> {
 
     #[inline]
     pub fn succeed(&mut self, value: ValueRef<'_>) {
-        if let Some(query) = self.query.take() {
-            query.end(Ending::Answered);
-        }
+        self.end_query(Ending::Answered);
         if let Some(ticket) = self.ticket.take() {
             ticket.land(value, &self.miss.options);
         }
@@ -269,9 +264,7 @@ impl<'a, B: Key, K: Key> Load<'a, B, K> {
 
     /// `shared` is what followers can have of the failure. Returns a stale value if there is one.
     pub fn fail(&mut self, ending: Ending, shared: Option<Failure>) -> Option<AnyValue> {
-        if let Some(query) = self.query.take() {
-            query.end(ending);
-        }
+        self.end_query(ending);
         let stale = self.ticket.take().and_then(|ticket| ticket.fail(shared));
         self.note(false);
         stale.inspect(|_| self.call.count(&self.miss.method.core, Counter::StaleHits))
@@ -280,6 +273,14 @@ impl<'a, B: Key, K: Key> Load<'a, B, K> {
     /// The load was refused a permit, or timed out.
     pub fn refused(&mut self, why: Unavailable) -> Settled {
         self.fail(Ending::TimedOut, Some(Failure::Refused(why))).ok_or(Failure::Refused(why))
+    }
+
+    #[inline]
+    fn end_query(&mut self, ending: Ending) {
+        if let Some(query) = &mut self.query {
+            query.end(ending);
+        }
+        self.query = None;
     }
 
     fn settle(&self, settled: Settled) -> Start {

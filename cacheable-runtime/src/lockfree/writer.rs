@@ -26,6 +26,8 @@ pub(super) struct Memory<K, A> {
     /// Unlinked before the last fence, and kept until the `witnesses` have finished.
     fenced: Unlinked<K, A>,
     witnesses: Vec<Sighting>,
+    /// Entries removed since the last `collect`.
+    removals: u32,
 }
 
 struct Unlinked<K, A> {
@@ -70,6 +72,7 @@ impl<K, A> Memory<K, A> {
             recent: Unlinked::new(),
             fenced: Unlinked::new(),
             witnesses: Vec::new(),
+            removals: 0,
         }
     }
 }
@@ -169,6 +172,7 @@ impl<K, A> Writer<K, A> {
         let memory = self.parts().1;
         memory.slab.retire(id);
         memory.recent.entries.push(id);
+        memory.removals += 1;
     }
 
     /// Takes the same short time for any number of entries.
@@ -203,9 +207,9 @@ impl<K, A> Writer<K, A> {
     /// Whether it is time to `collect`. Entries with nothing to drop can wait for one another.
     #[inline]
     pub fn is_worth_collecting(&self) -> bool {
-        let Memory { slab, recent, fenced, .. } = self.memory();
-        let enough = if slab.needs_drop() { 1 } else { BLOCK as usize };
-        recent.entries.len() >= enough || !(recent.parts.is_empty() && fenced.is_empty())
+        let Memory { slab, recent, fenced, removals, .. } = self.memory();
+        let enough = if slab.needs_drop() { 1 } else { BLOCK };
+        *removals >= enough || !(recent.parts.is_empty() && fenced.is_empty())
     }
 
     /// Hands over what can be freed. Unless `eager`, it lets removals gather to share a fence.
@@ -213,6 +217,7 @@ impl<K, A> Writer<K, A> {
     pub fn collect(&mut self, eager: bool) -> Garbage<K, A> {
         let mut garbage = Garbage { entries: SmallVec::new(), parts: Vec::new() };
         let (Reader { readers, .. }, memory) = self.parts();
+        memory.removals = 0;
         let slab = &mut memory.slab;
         if readers.are_absent() {
             // SAFETY: no thread is reading.

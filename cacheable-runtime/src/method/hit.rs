@@ -21,10 +21,10 @@ impl<B: Key, K: Key> Method<B, K> {
         &self,
         hash: u64,
         key: View<'_, B, K>,
+        now: Nanos,
         caller: Describe<'_>,
         take: impl FnOnce(Item<'_>) -> T,
     ) -> Found<T> {
-        let now = self.core.context.clock.now();
         self.reader.read(
             #[inline(always)]
             |visit| match self.find(&visit, hash, key, now, caller) {
@@ -55,7 +55,8 @@ impl<B: Key, K: Key> Method<B, K> {
                 return Found::Item(item);
             }
             counters.add(Counter::NullHits, 1);
-        } else if visit.attachment().is_some_and(|guards| self.is_ruled_out(guards, hash, key)) {
+        } else if visit.attachment().is_some_and(|guards| self.is_ruled_out(guards, hash, key, now))
+        {
             counters.add(Counter::GuardRejections, 1);
         } else {
             return Found::Nothing;
@@ -67,8 +68,14 @@ impl<B: Key, K: Key> Method<B, K> {
     }
 
     #[inline(never)]
-    fn is_ruled_out(&self, guards: &Guards<B, K>, hash: u64, key: View<'_, B, K>) -> bool {
-        guards.rule_out(&self.hasher, hash, key, &self.core.context)
+    fn is_ruled_out(
+        &self,
+        guards: &Guards<B, K>,
+        hash: u64,
+        key: View<'_, B, K>,
+        now: Nanos,
+    ) -> bool {
+        guards.rule_out(&self.hasher, hash, key, now, &self.core.context)
     }
 
     /// Tells the watch, if there is one, of a call that was answered with null.

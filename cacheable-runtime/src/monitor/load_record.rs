@@ -27,7 +27,7 @@ pub(crate) struct LoadRecord<'a> {
     started: Nanos,
     ending: Option<Ending>,
     #[cfg(feature = "tracing")]
-    span: tracing::Span,
+    span: Option<Box<tracing::Span>>,
 }
 
 impl<'a> LoadRecord<'a> {
@@ -42,26 +42,34 @@ impl<'a> LoadRecord<'a> {
             started: read_clock(core, precise),
             ending: None,
             #[cfg(feature = "tracing")]
-            span: tracing::info_span!(
-                target: "cacheable",
-                "cacheable.load",
-                method = core.name.as_str(),
-                background,
-                outcome = tracing::field::Empty,
-            ),
+            span: span(core, background),
         }
     }
 
     #[inline]
     pub fn enter_span(&self) -> impl Sized {
         #[cfg(feature = "tracing")]
-        self.span.enter()
+        self.span.as_deref().map(tracing::Span::enter)
     }
 
     #[inline]
-    pub fn end(mut self, ending: Ending) {
+    pub fn end(&mut self, ending: Ending) {
         self.ending = Some(ending);
     }
+}
+
+/// Boxed, so that a span that nobody listens to is one word to move around.
+#[cfg(feature = "tracing")]
+#[inline]
+fn span(core: &Core, background: bool) -> Option<Box<tracing::Span>> {
+    let span = tracing::info_span!(
+        target: "cacheable",
+        "cacheable.load",
+        method = core.name.as_str(),
+        background,
+        outcome = tracing::field::Empty,
+    );
+    (!span.is_none()).then(|| Box::new(span))
 }
 
 #[inline]
@@ -90,15 +98,17 @@ impl Drop for LoadRecord<'_> {
         #[cfg(feature = "metrics")]
         self.core.exporter.record_load(elapsed);
         #[cfg(feature = "tracing")]
-        self.span.record(
-            "outcome",
-            match ending {
-                Ending::Answered => "ok",
-                Ending::Failed => "error",
-                Ending::TimedOut => "timeout",
-                Ending::Panicked => "panic",
-                Ending::Cancelled => "cancelled",
-            },
-        );
+        if let Some(span) = &self.span {
+            span.record(
+                "outcome",
+                match ending {
+                    Ending::Answered => "ok",
+                    Ending::Failed => "error",
+                    Ending::TimedOut => "timeout",
+                    Ending::Panicked => "panic",
+                    Ending::Cancelled => "cancelled",
+                },
+            );
+        }
     }
 }

@@ -30,7 +30,7 @@ use ghosts::{Ghosts, Standing};
 use queues::{Place, Queue, Queues};
 
 /// Where an entry's count of uses saturates. More would keep yesterday's hot keys for too long.
-pub(crate) const MAX_USES: u8 = 3;
+pub(crate) const MAX_USES: u8 = 4;
 
 /// How far the hand looks for an idle entry on behalf of a key that has returned.
 const CHALLENGE_STEPS: usize = 4;
