@@ -43,3 +43,9 @@ mod testing {}
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 mod readme {}
+
+#[test]
+fn the_readme_shows_the_quickstart() {
+    let (_summary, code) = include_str!("../examples/quickstart.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../README.md").contains(code));
+}

@@ -5,7 +5,7 @@
 //! - no read from Redis is older than a write that any process had seen confirmed;
 //! - once the writes stop and the messages arrive, every process reads every row's last version.
 //!
-//! `STRESS_OPERATIONS` sets how many each thread makes in each round.
+//! `CACHEABLE_REDIS_STRESS_OPERATIONS` sets how many each thread makes in each round.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
@@ -18,7 +18,7 @@ const ROWS: u32 = 12;
 const THREADS: u64 = 3;
 
 fn operations_per_thread() -> u64 {
-    std::env::var("STRESS_OPERATIONS").map_or(200, |count| count.parse().unwrap())
+    std::env::var("CACHEABLE_REDIS_STRESS_OPERATIONS").map_or(200, |count| count.parse().unwrap())
 }
 
 fn version_in(label: Option<String>) -> Option<u32> {
