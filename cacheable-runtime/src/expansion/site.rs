@@ -27,11 +27,16 @@ pub fn returning<Owner: ?Sized, K, V, F: FnOnce(&Owner) -> Handle<K, V>>(handle_
 /// header, with `_` for each parameter.
 #[track_caller]
 pub fn refuse_shadowed<Here, HandleFunction>(_: HandleFunction) {
+    refuse_if_shadowed(type_name::<Here>(), type_name::<HandleFunction>());
+}
+
+/// Not generic, so that it is not compiled again for each method.
+#[track_caller]
+fn refuse_if_shadowed(here: &str, function: &str) {
     let is_generic =
         |name: &str| name.split(|c| !is_in_path(c) && c != '\'').any(|word| word == "_");
-    let function = type_name::<HandleFunction>();
     if trait_in(function).is_none()
-        && let Some(declarer) = trait_in(type_name::<Here>()).filter(|name| is_generic(name))
+        && let Some(declarer) = trait_in(here).filter(|name| is_generic(name))
     {
         panic!(
             "the inherent `{}` hides the handle of `{declarer}`, so its instantiations could share \
@@ -61,5 +66,5 @@ pub(super) fn without_paths(types: &str) -> String {
 
 /// The default label: `Users::by_id`, without module paths.
 pub fn name_in<Owner: ?Sized>(method: &str) -> String {
-    format!("{}::{method}", without_paths(type_name::<Owner>()))
+    without_paths(type_name::<Owner>()) + "::" + method
 }
