@@ -16,6 +16,9 @@ mod real {
     pub(crate) use parking_lot::Mutex;
     use parking_lot::MutexGuard;
 
+    const TRIES_BEFORE_PARKING: u32 = 3;
+    const SPINS_BETWEEN_TRIES: u32 = 512;
+
     /// Takes a lock that is held briefly but guards many cache lines.
     ///
     /// Threads that take turns at it move all those lines between cores each time. One that stays
@@ -24,8 +27,8 @@ mod real {
     pub(crate) fn lock_backing_off<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
         #[cold]
         fn back_off<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-            for spins in [512, 512, 512] {
-                (0..spins).for_each(|_| hint::spin_loop());
+            for _ in 0..TRIES_BEFORE_PARKING {
+                (0..SPINS_BETWEEN_TRIES).for_each(|_| hint::spin_loop());
                 if let Some(guard) = mutex.try_lock() {
                     return guard;
                 }

@@ -8,23 +8,14 @@
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-/// Long enough for a busy machine; only a failing test waits for all of it.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub use self::wait::*;
 
-/// Polls until `condition` holds, and panics with `what` if it never does.
-#[track_caller]
-pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
+#[path = "wait.rs"]
+mod wait;
 
 /// A loopback port that nothing is listening on.
 pub fn free_port() -> u16 {

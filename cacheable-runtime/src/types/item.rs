@@ -45,15 +45,9 @@ pub(crate) fn erase_ref<V: Value>(value: &V) -> ValueRef<'_> {
 }
 
 pub(crate) fn restore<V: Value>(value: AnyValue) -> V {
-    match value {
-        Some(item) => V::from_item(restore_item(item)),
-        None => V::null(),
-    }
-}
-
-pub(crate) fn restore_item<T: Any>(item: Box<dyn AnyItem>) -> T {
+    let Some(item) = value else { return V::null() };
     let Ok(item) = (item as Box<dyn Any>).downcast() else { unreachable!("{ONE_TYPE}") };
-    *item
+    V::from_item(*item)
 }
 
 #[inline]
