@@ -28,48 +28,59 @@
 //! Start at [`macro@cacheable`] for the options, [`macro@cache_evict`] for writes, and [`Handle`] for
 //! everything else that can be done to a method's entries.
 
-// The modules follow a call: `cache` finds the `method`, which reads its `store` and asks its
-// `guard`; a miss becomes a `load`, which joins a `flight`, asks the second `tier` (which
-// `remote` supplies) and passes `limits`.
-mod cache;
-mod flight;
-mod guard;
-mod handle;
-mod limits;
-mod load;
-mod lockfree;
-mod method;
-#[cfg(test)]
-mod model;
-mod monitor;
-#[cfg(feature = "redis")]
-mod remote;
-mod schedule;
-mod store;
+// Each of these imports only from those above it here, which `tests/layers.rs` checks.
 mod sync;
-mod tier;
-mod time;
-mod types;
-mod unwind;
-mod write;
 
-#[cfg(test)]
-extern crate self as cacheable_runtime;
+mod types;
+
+mod reclaim;
+
+mod table;
+
+mod time;
+
+mod wait;
+
+mod stats;
+
+mod limits;
+
+mod guard;
+
+mod schedule;
+
+mod shard;
+
+mod tier;
+
+#[cfg(feature = "redis")]
+mod redis;
+
+mod engine;
+
+mod cache;
+
+mod handle;
 
 #[doc(hidden)]
 #[path = "expansion/mod.rs"]
 pub mod __expansion;
 
+#[cfg(test)]
+mod model;
+
+#[cfg(test)]
+extern crate self as cacheable_runtime;
+
+#[cfg(feature = "redis")]
+pub use crate::redis::Redis;
 pub use cache::{Cache, CacheBuilder};
 pub use cacheable_macro::{cache_evict, cacheable};
 pub use guard::{Guard, GuardError, GuardLoader, GuardReport, Integer};
-pub use handle::Handle;
+pub use handle::{Handle, InvalidateOnDrop, Preload};
 pub use limits::{Limits, LimitsBuilder, Unavailable};
-pub use monitor::{Alert, AlertKind, Alerts, CacheStats, Stats};
-#[cfg(feature = "redis")]
-pub use remote::Redis;
 pub use schedule::{JobStatus, Schedule, ScheduledJob};
-pub use tier::RedisError;
+pub use stats::{Alert, AlertKind, Alerts, CacheStats, Stats};
+pub use tier::{Receipt, RedisError};
 pub use time::ManualClock;
 pub use types::{Value, key};
-pub use write::{InvalidateOnDrop, Preload, Receipt};

@@ -1,5 +1,6 @@
 //! Failure is never absence: errors are shared or retried, and never stored.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::rc::Rc;
 
@@ -85,7 +86,7 @@ fn each_caller_gets_its_own_error_when_sharing_is_off_or_impossible() {
     let repo = Repo::gated();
     let calls = crowd(5, || repo.private());
     repo.gate.open();
-    assert_eq!(answers(calls), [1, 2, 3, 4, 5].map(Err));
+    assert_eq!(BTreeSet::from_iter(answers(calls)), [1, 2, 3, 4, 5].map(Err).into());
 
     let repo = Repo::gated();
     let calls = crowd(3, || repo.not_send());
@@ -94,26 +95,25 @@ fn each_caller_gets_its_own_error_when_sharing_is_off_or_impossible() {
 }
 
 #[test]
-fn a_failing_origin_answers_a_hundred_callers_in_seven_doubling_waves() {
+fn a_failing_origin_answers_a_hundred_callers_in_three_waves() {
     let (repo, mut ended) = (Repo::gated(), 0);
     repo.set_down(true);
     let mut calls = crowd(100, || repo.by_id(1));
-    let waves = [(); 7].map(|()| repo.end_wave(&mut calls, &mut ended));
-    assert_eq!(waves, [1, 2, 4, 8, 16, 32, 37]);
+    let waves = [(); 3].map(|()| repo.end_wave(&mut calls, &mut ended));
+    assert_eq!(waves, [1, 2, 97]);
     assert_all_get(calls, Err(Down));
 }
 
 #[test]
-fn the_first_success_in_a_wave_answers_all_who_still_wait() {
+fn a_success_after_one_failure_answers_all_who_still_wait() {
     let (repo, mut ended) = (Repo::gated(), 0);
     repo.set_down(true);
     let mut calls = crowd(100, || repo.by_id(1));
-    repo.end_wave(&mut calls, &mut ended);
     repo.set_down(false);
     repo.end_wave(&mut calls, &mut ended);
     repo.end_wave(&mut calls, &mut ended);
     let rows = answers(calls).into_iter().filter(|answer| *answer == Ok(Some(1))).count();
-    assert_eq!((rows, repo.queries.count()), (97, 1 + 2 + 4));
+    assert_eq!((rows, repo.queries.count()), (99, 1 + 2));
 }
 
 #[test]

@@ -91,11 +91,12 @@ impl Repo {
 }
 
 #[test]
-fn a_cancelled_loader_hands_over_to_one_waiter() {
+fn a_cancelled_loader_hands_over_to_the_newest_waiter() {
     let repo = Repo::gated();
     let mut calls = crowd(10, || repo.by_id(1));
+    calls.rotate_left(1);
     for loads in 2..=4 {
-        calls.remove(0);
+        calls.pop();
         settle(&mut calls);
         assert_eq!(repo.queries.count(), loads);
     }
@@ -156,10 +157,10 @@ fn a_panicking_thread_hands_over_to_one_waiter() {
 }
 
 #[test]
-fn each_lock_timeout_adds_one_loader_up_to_four_and_the_first_to_finish_answers() {
+fn each_lock_timeout_adds_one_loader_and_the_first_to_finish_answers() {
     let repo = Repo::gated();
     let mut calls = crowd(10, || repo.impatient());
-    for loaders in [1, 2, 3, 4, 4, 4] {
+    for loaders in 1..=6 {
         repo.clock.advance(SECOND / 2);
         settle(&mut calls);
         assert_eq!(repo.gate.arrivals(), loaders);
@@ -169,7 +170,7 @@ fn each_lock_timeout_adds_one_loader_up_to_four_and_the_first_to_finish_answers(
     repo.gate.release(3);
     settle(&mut calls);
     let answered = calls.iter_mut().map(Task::is_done).filter(|is_done| *is_done).count();
-    assert_eq!(answered, 7, "all but the three other loaders");
+    assert_eq!(answered, 4, "all but the six other loaders");
     repo.gate.open();
     settle(&mut calls);
     assert_eq!(repo.impatient_cache().peek(()), Some(Some(3)));
@@ -214,7 +215,7 @@ fn a_loader_that_reenters_its_key_across_a_spawn_goes_on_after_lock_timeout() {
 }
 
 #[test]
-fn a_crowd_of_loaders_that_reenter_across_a_spawn_does_not_use_up_the_four_places() {
+fn a_crowd_of_loaders_that_reenter_across_a_spawn_goes_on_too() {
     let (repo, mut pool) = (Arc::new(Repo::new()), LocalPool::new());
     let spawner = pool.spawner();
     let mut calls = crowd(10, || repo.clone().reenters_in_a_task(Some(spawner.clone())));

@@ -132,11 +132,41 @@ fn guards_and_validate_answer_without_touching_the_limits() {
 }
 
 #[test]
-fn a_batch_uses_a_due_value_as_it_is() {
+fn a_batch_refreshes_its_due_keys_in_the_query_for_its_missing_ones() {
     let db = warm();
     db.advance(20);
-    assert_eq!(now(db.many_shielded("ada", &[1, 2])).unwrap().len(), 2);
-    assert_eq!(db.queries(), 0);
+    db.set(State::Version(2));
+    for _ in 0..2 {
+        assert_eq!(
+            now(db.many_shielded("ada", &[1, 2, 999])),
+            Ok([(1, 2), (2, 2), (999, 2)].into())
+        );
+    }
+    assert_eq!((db.queries(), db.shielded_cache().stats().refreshes), (1, 2));
+}
+
+#[test]
+fn others_get_the_old_values_at_once_while_a_batch_refreshes_them() {
+    let db = warm();
+    db.advance(20);
+    db.set(State::Deleted);
+    db.gate.close();
+    let refreshing = Task::start(db.many_shielded("ada", &[1, 2]));
+    assert_eq!(now(db.many_shielded("bob", &[2, 1])), Ok([(1, 1), (2, 1)].into()));
+    assert_eq!(now(db.shielded("bob", 1)), Ok(Some(1)));
+    db.gate.open();
+    assert_eq!((refreshing.finish(), db.queries()), (Ok([].into()), 1));
+}
+
+#[test]
+fn a_batch_whose_refresh_fails_answers_with_the_old_values_and_pauses() {
+    let db = warm();
+    db.advance(20);
+    db.set(State::Down);
+    for _ in 0..2 {
+        assert_eq!(now(db.many_shielded("ada", &[1, 2])), Ok([(1, 1), (2, 1)].into()));
+    }
+    assert_eq!((db.queries(), db.shielded_cache().stats().refresh_failures), (1, 2));
 }
 
 #[test]

@@ -54,7 +54,8 @@ impl Emitter<'_> {
         });
         let key_type = self.passed_key_type();
         let describe = quote!(#rt::Probe::<#key_type>::NEW.describer());
-        quote!(#rt::Setup::new(#name) #(#sizes)* #remote .describe_keys(#describe))
+        let weighed = options.name("weigh").map(|_| quote!(.weighed()));
+        quote!(#rt::Setup::new(#name) #(#sizes)* #weighed #remote .describe_keys(#describe))
     }
 
     /// Calls that set the options which are read on a miss, or for a handle.
@@ -87,7 +88,16 @@ impl Emitter<'_> {
             };
             Some(quote!(.#name(#argument)))
         });
-        calls.collect()
+        calls.chain(self.skipped().filter(|_| for_load)).collect()
+    }
+
+    /// Tells the runtime of the skipped arguments that the body uses, such as a connection.
+    fn skipped(&self) -> Option<TokenStream> {
+        let method = self.method;
+        let used =
+            method.arguments.iter().filter(|it| method.is_skipped(it) && method.body_uses(it));
+        let names: Vec<_> = used.map(|argument| &argument.name).collect();
+        (!names.is_empty()).then(|| quote!(.skipping(&(#(&#names,)*))))
     }
 
     /// A closure that says who is asking.

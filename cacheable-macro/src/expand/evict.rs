@@ -52,7 +52,7 @@ pub fn expand(function: &Function, Targets { runtime, targets }: &Targets) -> To
         None => quote!(#rt::Probe::<#returns>::NEW.outcome_kind()),
     };
     wrapper.function_with(&quote! {
-        let mut #eviction = #rt::Eviction::new();
+        let mut #eviction = #rt::Invalidation::new();
         #before
         let #kind = #find_kind;
         let #outcome = match #kind.split(#run) {

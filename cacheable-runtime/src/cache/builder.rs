@@ -1,9 +1,10 @@
 use std::fmt;
 
-use super::{Cache, Context};
-use crate::monitor::Alerts;
+use super::Cache;
+use crate::engine::Context;
 #[cfg(feature = "redis")]
-use crate::remote::{Namespace, Redis};
+use crate::redis::{Namespace, Redis};
+use crate::stats::Alerts;
 use crate::time::ManualClock;
 
 /// Sets up a [`Cache`]. Get one from [`Cache::builder`].

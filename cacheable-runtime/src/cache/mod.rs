@@ -7,18 +7,15 @@ use std::sync::Arc;
 
 pub use builder::CacheBuilder;
 use once_cell::sync::Lazy;
-use parking_lot::Mutex;
 
-use crate::load::Workers;
-use crate::lockfree::{ArcRef, ItemType, TypeKey, TypeMap};
-use crate::method::{AnyMethod, Method, Setup};
-use crate::monitor::{Alerts, CacheStats};
-#[cfg(feature = "redis")]
-use crate::remote::Namespace;
-use crate::tier::{Announcement, RedisError};
-use crate::time::Clock;
+use crate::engine::write::as_one_step;
+use crate::engine::{AnyMethod, Context, Method, Setup};
+use crate::shard::step::{self, Certainty, Write};
+use crate::stats::CacheStats;
+use crate::sync::barrier;
+use crate::table::{ArcRef, ItemType, TypeKey, TypeMap};
+use crate::tier::{Announcement, Receipt, RedisError};
 use crate::types::Key;
-use crate::write::{self, Receipt};
 
 /// Holds the entries of any number of cached methods. Clones are cheap, and share them.
 ///
@@ -28,31 +25,7 @@ pub struct Cache(Arc<Inner>);
 
 struct Inner {
     by_site: TypeMap,
-    methods: Mutex<Vec<Arc<dyn AnyMethod>>>,
     context: Context,
-}
-
-/// What a method keeps of its `Cache`.
-#[derive(Clone, Default)]
-pub(crate) struct Context {
-    pub clock: Clock,
-    pub disabled: bool,
-    pub alerts: Option<Alerts>,
-    pub workers: Arc<Workers>,
-    #[cfg(feature = "redis")]
-    pub namespace: Option<Arc<Namespace>>,
-}
-
-impl Context {
-    /// Whether other nodes' writes may be going unheard.
-    #[inline]
-    pub fn is_cut_off(&self) -> bool {
-        #[cfg(feature = "redis")]
-        if let Some(namespace) = &self.namespace {
-            return !namespace.is_live();
-        }
-        false
-    }
 }
 
 impl Cache {
@@ -79,26 +52,28 @@ impl Cache {
     }
 
     fn with(context: Context) -> Self {
-        crate::lockfree::Readers::prepare();
-        Self(Arc::new(Inner { by_site: TypeMap::default(), methods: Mutex::default(), context }))
+        if !context.disabled {
+            barrier::register();
+        }
+        Self(Arc::new(Inner { by_site: TypeMap::default(), context }))
     }
 
     /// Does what [`Handle::clear`](crate::Handle::clear) does, for every method in one step.
     /// In Redis that is the whole namespace.
     pub fn clear(&self) -> Receipt {
-        let clearings = || self.methods().into_iter().map(AnyMethod::clearing).collect();
+        let clearings = || self.methods().into_iter().map(|method| method.clearing(0)).collect();
         let mut writes: Vec<_> = clearings();
         #[allow(unused_mut, reason = "without the `redis` feature")]
         let mut announcement = Announcement::default();
         #[cfg(feature = "redis")]
         if let Some(namespace) = &self.0.context.namespace {
-            announcement.add_everything(namespace);
+            namespace.announce_everything(&mut announcement);
         }
-        let receipt = write::as_one_step_with(announcement, &writes, write::Certainty::Finished);
+        let receipt = as_one_step(&writes, Certainty::Finished, announcement);
         // A method that was first used meanwhile may have filled from one that was not yet cleared.
-        while self.0.methods.lock().len() > writes.len() {
+        while self.methods().len() > writes.len() {
             writes = clearings();
-            write::in_this_process(&writes, write::Certainty::Finished);
+            step::run(writes.iter().map(|write| &**write as &dyn Write), Certainty::Finished);
         }
         receipt
     }
@@ -133,14 +108,23 @@ impl Cache {
 
     /// Every method's figures. This also frees their expired entries.
     pub fn stats(&self) -> CacheStats {
-        let named = |method: Arc<dyn AnyMethod>| (method.core().name.clone(), method.stats());
+        let named = |method: Arc<dyn AnyMethod>| (method.core().meter.name.clone(), method.stats());
         let mut stats: Vec<_> = self.methods().into_iter().map(named).collect();
         stats.sort_by(|(a, _), (b, _)| a.cmp(b));
         CacheStats(stats)
     }
 
-    pub(crate) fn methods(&self) -> Vec<Arc<dyn AnyMethod>> {
-        self.0.methods.lock().clone()
+    /// Hands every method's [`Stats`](crate::Stats) to the [`metrics`] recorder, with the label `method`.
+    ///
+    /// Call it before each scrape, or from a [`Schedule`](crate::Schedule). Load durations need no
+    /// such call: each load records its own.
+    #[cfg(feature = "metrics")]
+    pub fn publish_metrics(&self) {
+        self.methods().iter().for_each(|method| method.core().meter.publish(&method.stats()));
+    }
+
+    fn methods(&self) -> Vec<Arc<dyn AnyMethod>> {
+        self.0.context.sweeper.methods()
     }
 
     /// The entries of the method that `site` stands for, if it has used this cache before.
@@ -160,11 +144,7 @@ impl Cache {
         setup: Setup<B, K>,
         item_type: ItemType,
     ) -> ArcRef<'_, Method<B, K>> {
-        self.0.by_site.get_or_insert(site, || {
-            let method = Method::new(setup, item_type, &self.0.context);
-            self.0.methods.lock().push(method.clone());
-            method
-        })
+        self.0.by_site.get_or_insert(site, || Method::new(setup, item_type, &self.0.context))
     }
 }
 
@@ -176,7 +156,7 @@ impl Default for Cache {
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let methods = self.0.methods.lock().len();
+        let methods = self.methods().len();
         f.debug_struct("Cache").field("methods", &methods).finish_non_exhaustive()
     }
 }

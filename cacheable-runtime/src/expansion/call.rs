@@ -9,12 +9,13 @@ use std::marker::PhantomData;
 use super::fit::Types;
 use super::run::Load;
 use crate::cache::Cache;
-use crate::handle::{Bound, Handle};
-use crate::load::Miss;
-use crate::lockfree::{ArcRef, Item, ItemType, TypeKey};
-use crate::method::{self, Found, Options, Setup, View};
-use crate::monitor::{Counter, Describe};
-use crate::types::{Answer, AnyItem, Key, Nullable, Value, restore_ref};
+use crate::engine::miss::Single;
+use crate::engine::{self, Answered, Options, Scope, Setup};
+use crate::handle::Handle;
+use crate::stats::{Counter, Describe};
+use crate::table::{ArcRef, Item, ItemType, TypeKey};
+use crate::time::Nanos;
+use crate::types::{Answer, AnyItem, Key, Nullable, Value, View, restore_ref};
 
 /// A return type, and what is cached of it.
 pub trait Returned: Answer<Value: Value> {}
@@ -46,11 +47,14 @@ impl<B: Key, K: Key, R: Returned> Types<(B, K, R)> {
 }
 
 /// A method's entries in a `Cache`.
-pub struct Method<'a, B: Key, K: Key, R>(ArcRef<'a, method::Method<B, K>>, PhantomData<fn() -> R>);
+pub struct Method<'a, B: Key, K: Key, R>(ArcRef<'a, engine::Method<B, K>>, PhantomData<fn() -> R>);
 
 pub enum Lookup<R> {
     Answered(R),
-    Missed { hash: u64 },
+    /// The key's hash, and the time.
+    Missed {
+        hash: (u64, Nanos),
+    },
 }
 
 impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
@@ -61,21 +65,21 @@ impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
         if is_valid || method.core.context.disabled {
             return None;
         }
-        method.core.count(Counter::ValidateRejections);
-        method.note_absent(None, caller);
+        method.core.meter.count(Counter::ValidateRejections);
+        method.core.meter.note_absent(&|| None, caller);
         Some(R::from_result(Ok(Value::null())))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lookup(&self, key: View<'_, B, K>, caller: Describe<'_>) -> Lookup<R> {
         let method = self.0.get();
-        let (hash, now) = (method.hash(key), method.core.context.clock.now());
+        let (hash, now) = (method.hash(key), method.core.meter.clock.now());
         let copy =
             |item: Item<'_>| R::from_result(Ok(Value::from_item(item.get::<ItemOf<R>>().clone())));
         match method.lookup(hash, key, now, caller, copy) {
-            Found::Item(answer) => Lookup::Answered(answer),
-            Found::Null => Lookup::Answered(R::from_result(Ok(Value::null()))),
-            Found::Nothing => Lookup::Missed { hash },
+            Answered::Item(answer) => Lookup::Answered(answer),
+            Answered::Null => Lookup::Answered(R::from_result(Ok(Value::null()))),
+            Answered::No => Lookup::Missed { hash: (hash, now) },
         }
     }
 
@@ -87,7 +91,7 @@ impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
     #[inline]
     pub fn miss(
         &self,
-        hash: u64,
+        hash: (u64, Nanos),
         key: View<'_, B, K>,
         options: Options,
         caller: Describe<'_>,
@@ -95,12 +99,12 @@ impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
         if self.0.get().core.context.disabled {
             return Load::new(None);
         }
-        Load::new(Some(Miss::new(self.0, hash, key, options, caller)))
+        Load::new(Some(Single::new(self.0, hash, key, options, caller)))
     }
 
     #[inline]
     pub fn handle(&self, bound: B::View<'_>, options: Options) -> Handle<K, R::Value> {
-        Handle(Bound::scope(self.0.to_arc(), B::store(bound), options), PhantomData)
+        Handle(Scope::new(self.0.to_arc(), B::store(bound), options), PhantomData)
     }
 }
 

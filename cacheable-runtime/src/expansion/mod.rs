@@ -1,6 +1,7 @@
 //! What the attributes' expansions call. None of it is for direct use, and it may change freely.
 #![allow(missing_docs)]
 
+mod batch;
 mod body;
 mod call;
 mod fit;
@@ -19,6 +20,7 @@ pub use std::option::Option::{None, Some};
 pub use std::result::Result::{Err, Ok};
 pub use std::time::Duration;
 
+pub use batch::Batch;
 pub use body::*;
 pub use call::*;
 pub use fit::*;
@@ -28,7 +30,7 @@ pub use run::*;
 pub use search::*;
 pub use site::*;
 
-pub use crate::load::{Batch, ErrorSharing};
-pub use crate::method::{Options, Setup, size};
+pub use crate::engine::miss::ErrorSharing;
+pub use crate::engine::{Options, Setup, size};
+pub use crate::handle::{Invalidation, UnknownKey};
 pub use crate::types::Answer;
-pub use crate::write::{Eviction, UnknownKey};

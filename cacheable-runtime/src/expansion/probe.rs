@@ -7,8 +7,8 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::ops::{ControlFlow, Deref};
 
-use crate::load::ErrorSharing;
-use crate::method::DescribeKey;
+use crate::engine::DescribeKey;
+use crate::engine::miss::ErrorSharing;
 use crate::types::Key;
 
 pub struct Probe<T>(PhantomData<fn() -> T>);

@@ -1,7 +1,7 @@
 //! The answer to a call whose load was refused.
 
+use crate::engine::miss::Loaded;
 use crate::limits::Unavailable;
-use crate::load::Loaded;
 
 /// For a method with no option that could refuse a load.
 #[inline(always)]

@@ -2,11 +2,9 @@
 
 use std::fmt::Display;
 
-use crate::method::Setup;
+use crate::engine::Setup;
 #[cfg(feature = "redis")]
-use crate::remote::{SharedKey, SharedValue, attach, codec};
-#[cfg(feature = "redis")]
-use crate::tier::Sharing;
+use crate::redis::{SharedKey, SharedValue, Sharing};
 use crate::types::Key;
 
 #[cfg(feature = "redis")]
@@ -30,8 +28,7 @@ impl<B: Key, K: Key> Setup<B, K> {
         let mut version = format!("{version} {} {value}", self.name);
         version.extend(owner.find('<').map(|start| &owner[start..]));
         version.extend(parameters.iter().map(|parameter| format!(" {parameter}")));
-        self.sharing =
-            Some(Sharing { name: name.to_string(), version, codec: codec::<V>(), attach });
+        self.sharing = Some(Sharing::new::<V>(name.to_string(), version));
         self
     }
 }

@@ -1,35 +1,33 @@
 //! The two ends of a load that know the method's types: running its body, and building its answer.
 //!
-//! This is compiled for every method, so all that it can leave to `load` is left there.
+//! This is compiled for every method, so all that it can leave to the engine is left there.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
 
 use super::call::Returned;
+use crate::engine::miss::{self, Erased, ErrorSharing, Executor, Loaded, Plan, Reply, Single};
 use crate::limits::Unavailable;
-use crate::load::{
-    self, Erased, ErrorSharing, Executor, Loaded, Miss, Plan, Purpose, Settled, Start,
-};
-use crate::monitor::Ending;
+use crate::shard::Failure;
 use crate::types::{Key, erase, erase_ref, restore};
 
 /// A call that the store did not answer.
 pub struct Load<'a, B: Key, K: Key, R> {
     /// `None` if the body is simply to run.
-    miss: Option<Miss<'a, B, K>>,
+    miss: Option<Single<'a, B, K>>,
     returns: PhantomData<fn() -> R>,
 }
 
 impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     #[inline(always)]
-    pub(super) fn new(miss: Option<Miss<'a, B, K>>) -> Self {
+    pub(super) fn new(miss: Option<Single<'a, B, K>>) -> Self {
         Self { miss, returns: PhantomData }
     }
 
     /// For a body that may move or change the `Cache`.
     #[inline]
     pub fn detach(self) -> Load<'static, B, K, R> {
-        Load::new(self.miss.map(Miss::detach))
+        Load::new(self.miss.map(Single::detach))
     }
 
     #[cold]
@@ -40,9 +38,9 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
         body: impl FnOnce() -> R,
     ) -> Loaded<R> {
         let Some(miss) = &mut self.miss else { return Ok(body()) };
-        let mut load = miss.load(Purpose::Answer);
-        if let Start::Settled(settled) = load.start_blocking(errors.error_type) {
-            return answer(settled, &errors);
+        let mut load = miss.load(false);
+        if let Some(reply) = load.start_blocking(errors.error_type) {
+            return answer(reply, &errors);
         }
         let inside = load.query().enter();
         let returned = body();
@@ -61,9 +59,9 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
         let mut miss = self.miss;
         Box::pin(async move {
             let Some(miss) = &mut miss else { return Ok(body.await) };
-            let mut load = miss.load(Purpose::Answer);
-            if let Start::Settled(settled) = load.start(errors.error_type).await {
-                return answer(settled, &errors);
+            let mut load = miss.load(true);
+            if let Some(reply) = load.start(errors.error_type).await {
+                return answer(reply, &errors);
             }
             let returned = load.query().drive(body).await;
             finish(&mut load, returned, &errors)
@@ -80,12 +78,12 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     where
         R: 'static,
     {
-        match self.miss.map(Miss::plan) {
-            Some(Plan::Answer(settled, job)) => {
+        match self.miss.map(Single::plan) {
+            Some(Plan::Answer(reply, job)) => {
                 if let Some(job) = job {
                     job.submit(Executor::Thread, Box::pin(async move { erased(body(), &errors) }));
                 }
-                answer(settled, &errors)
+                answer(reply, &errors)
             }
             Some(Plan::Load(miss)) => Self::new(Some(miss)).run_sync(errors, body),
             None => Ok(body()),
@@ -105,15 +103,15 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     {
         let miss = self.miss;
         Box::pin(async move {
-            let miss = match miss.map(Miss::plan) {
-                Some(Plan::Answer(settled, job)) => {
+            let miss = match miss.map(Single::plan) {
+                Some(Plan::Answer(reply, job)) => {
                     if let Some(job) = job {
                         job.submit(
                             Executor::Tokio,
                             Box::pin(async move { erased(body.await, &errors) }),
                         );
                     }
-                    return answer(settled, &errors);
+                    return answer(reply, &errors);
                 }
                 Some(Plan::Load(miss)) => Some(miss),
                 None => None,
@@ -141,19 +139,22 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
 pub trait NeedsTokio {}
 
 #[inline]
-fn finish<B: Key, K: Key, R: Returned>(
-    load: &mut load::Load<'_, B, K>,
+fn finish<R: Returned>(
+    load: &mut miss::Load<'_>,
     returned: Result<R, Unavailable>,
     errors: &ErrorSharing<R::Error>,
 ) -> Loaded<R> {
     let result = match returned {
         Ok(returned) => returned.into_result(),
-        Err(why) => return answer(load.refused(why), errors),
+        Err(why) => {
+            let timeout = Failure::Refused(why);
+            return answer(load.fail(Some(timeout.clone())).ok_or(timeout), errors);
+        }
     };
     match &result {
         Ok(value) => load.succeed(erase_ref(value)),
         Err(error) => {
-            if let Some(stale) = load.fail(Ending::Failed, errors.share(error)) {
+            if let Some(stale) = load.fail(errors.share(error)) {
                 return answer(Ok(stale), errors);
             }
         }
@@ -161,8 +162,8 @@ fn finish<B: Key, K: Key, R: Returned>(
     Ok(R::from_result(result))
 }
 
-fn answer<R: Returned>(settled: Settled, errors: &ErrorSharing<R::Error>) -> Loaded<R> {
-    match settled {
+fn answer<R: Returned>(reply: Reply, errors: &ErrorSharing<R::Error>) -> Loaded<R> {
+    match reply {
         Ok(value) => Ok(R::from_result(Ok(restore(value)))),
         Err(failure) => errors.answer(failure),
     }

@@ -7,20 +7,21 @@ use std::sync::Arc;
 
 use super::filter::{Filter, FilterImage};
 use super::loader::Build;
-use super::{Guard, GuardError, Scan};
-use crate::method::{Method, View};
+use super::{Guard, GuardError, Guards, Scan};
 use crate::time::{Nanos, nanos};
-use crate::types::Key;
+use crate::types::{Key, View};
 
 /// Some of the scanned keys with their numbers, and the filter.
 pub(crate) type Image<K> = (Vec<(<K as crate::types::key::Storable>::Stored, u64)>, FilterImage);
 
-/// Another node's guard, which already hears of this node's writes but is not yet in force.
+/// Another node's guard, which this node's writes already reach, but which is not yet in force.
 pub(crate) struct Adoption<B: Key, K: Key>(Build<B, K>);
 
 impl<B: Key, K: Key> Adoption<B, K> {
-    pub fn admit(&self, key: View<'_, B, K>) {
-        self.0.sentry.admit(self.0.method.hash(key), key);
+    pub fn admit(&self, (bound, key): View<'_, B, K>) {
+        if B::matches(bound, &self.0.bound) {
+            self.0.set.admit(self.0.hash(key), key);
+        }
     }
 
     pub fn finish(mut self) -> Result<(), GuardError> {
@@ -28,24 +29,21 @@ impl<B: Key, K: Key> Adoption<B, K> {
     }
 }
 
-impl<B: Key, K: Key> Method<B, K> {
+impl<B: Key, K: Key> Guards<B, K> {
     /// The guard that is in force, with its age and its life left.
-    pub fn guard_image(&self, bound: &B::Stored) -> Option<(Image<K>, Nanos, Nanos)> {
-        let sentry = self.locked(|state| {
-            let guards = state.store.entries.table.attachment()?;
-            guards.of(&self.hasher, B::view(bound)).cloned()
-        })?;
-        let (now, number) = (self.core.context.clock.now(), sentry.number.as_ref()?);
-        let left = sentry.expires_at.checked_sub(now).filter(|left| *left > 0)?;
-        let samples = sentry.samples.get()?.iter().map(K::view);
-        let samples = samples.map(|key| (K::store(key), number.of(key))).collect();
-        let age = now.saturating_sub(sentry.started_at).saturating_add(sentry.age_at_start);
-        Some(((samples, sentry.filter.image()), age, left))
+    pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, Nanos, Nanos)> {
+        let set = self.in_force(B::view(bound))?;
+        let (now, number) = (self.clock.now(), set.numbering.as_ref()?.function());
+        let left = set.expires_at.checked_sub(now).filter(|left| *left > 0)?;
+        let samples = set.samples.get()?.iter().map(K::view);
+        let samples = samples.map(|key| (K::store(key), number(key))).collect();
+        let age = now.saturating_sub(set.started_at).saturating_add(set.age_at_start);
+        Some(((samples, set.filter.image()), age, left))
     }
 
     /// `None` if this build would not read the filter as it was written.
     pub fn start_adoption(
-        self: &Arc<Self>,
+        self: Arc<Self>,
         bound: B::Stored,
         guard: Guard<K>,
         (samples, filter): Image<K>,

@@ -1,15 +1,12 @@
 //! Building a guard from a scan.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
-use once_cell::sync::OnceCell;
-
 use super::filter::{Filter, List};
-use super::in_force::{NumberBy, Sentry};
-use super::{Guard, GuardError};
-use crate::method::Method;
+use super::key_set::{KeySet, numbering};
+use super::{Guard, GuardError, Guards};
 use crate::time::{Nanos, nanos};
 use crate::types::Key;
 
@@ -56,16 +53,18 @@ pub(crate) trait Scan<K: Key>: Send + Sync {
 }
 
 pub(super) struct Build<B: Key, K: Key> {
-    pub method: Arc<Method<B, K>>,
-    pub sentry: Arc<Sentry<B, K>>,
+    pub guards: Arc<Guards<B, K>>,
+    pub bound: B::Stored,
+    pub set: Arc<KeySet<K>>,
     pub samples: Vec<K::Stored>,
     list: Option<List>,
     keys: u64,
+    is_installed: bool,
 }
 
-impl<B: Key, K: Key> Method<B, K> {
+impl<B: Key, K: Key> Guards<B, K> {
     pub fn start_scan(
-        self: &Arc<Self>,
+        self: Arc<Self>,
         bound: B::View<'_>,
         guard: Guard<K>,
     ) -> Result<Box<dyn Scan<K>>, GuardError> {
@@ -75,86 +74,73 @@ impl<B: Key, K: Key> Method<B, K> {
         Ok(Box::new(build))
     }
 
-    /// From here on, writes admit their keys to the new guard as well.
     pub(super) fn start_build(
-        self: &Arc<Self>,
+        self: Arc<Self>,
         bound: B::View<'_>,
         guard: &Guard<K>,
         filter: Filter,
         age: Nanos,
         life: Nanos,
     ) -> Build<B, K> {
-        let now = self.core.context.clock.now();
-        let sentry = Arc::new(Sentry {
-            bound: B::store(bound),
-            bound_hash: self.hasher.hash_one(bound),
+        let now = self.clock.now();
+        let set = Arc::new(KeySet {
             filter,
-            number: self.numbering(guard).map(|number| Box::new(NumberBy::<K>(number)) as _),
-            samples: OnceCell::new(),
+            numbering: self.numbering(guard).map(numbering),
+            samples: OnceLock::new(),
             age_at_start: age,
             started_at: now,
             expires_at: now.saturating_add(life),
         });
-        self.locked(|state| {
-            // A write in doubt may commit after the scan has passed its row.
-            let Some(in_doubt) = state.holds.keys_in_doubt(now) else { return };
-            in_doubt.for_each(|(hash, key)| sentry.admit(hash, <(B, K)>::view(key)));
-            state.guard_builds.0.push(Arc::clone(&sentry));
-        });
-        Build { method: Arc::clone(self), sentry, samples: Vec::new(), list: None, keys: 0 }
+        let (bound, samples) = (B::store(bound), Vec::new());
+        let build =
+            Build { guards: self, bound, set, samples, list: None, keys: 0, is_installed: false };
+        build.guards.start_building(B::view(&build.bound), &build.set);
+        build
     }
 
     /// A guard that other nodes may adopt cannot use this process's random hash.
     pub(super) fn numbering(&self, guard: &Guard<K>) -> Option<fn(K::View<'_>) -> u64> {
-        #[cfg(feature = "redis")]
-        if self.tier.is_some() && guard.number.is_none() {
-            return Some(|key| crate::remote::stable_hash(key));
-        }
-        guard.number
+        guard.number.or(self.stable_hash.as_ref().map(|hash| hash.function()))
+    }
+}
+
+impl<B: Key, K: Key> Build<B, K> {
+    pub fn hash(&self, key: K::View<'_>) -> u64 {
+        self.guards.hasher.hash_one((B::view(&self.bound), key))
     }
 }
 
 impl<B: Key, K: Key> Scan<K> for Build<B, K> {
     fn add(&mut self, key: K::View<'_>) {
-        let hash = self.method.hasher.hash_one((B::view(&self.sentry.bound), key));
-        let number = self.sentry.number_of(hash, key);
+        let number = self.set.number_of(self.hash(key), key);
         match &mut self.list {
             Some(list) => list.insert(number),
-            None => self.sentry.filter.admit(number),
+            None => self.set.filter.admit(number),
         }
         self.keys += 1;
-        if self.keys.is_power_of_two() && self.method.tier.is_some() {
+        if self.keys.is_power_of_two() && self.guards.stable_hash.is_some() {
             self.samples.push(K::store(key));
         }
     }
 
     fn finish(&mut self) -> Result<GuardReport, GuardError> {
-        let Self { method, sentry, .. } = self;
-        let now = method.core.context.clock.now();
-        if now >= sentry.expires_at {
+        if self.guards.clock.now() >= self.set.expires_at {
             return Err(GuardError::TooOld);
         }
         if let Some(list) = self.list.take() {
-            sentry.filter.freeze(list);
+            self.set.filter.freeze(list);
         }
-        let _ = sentry.samples.set(mem::take(&mut self.samples));
-        method.locked(|state| {
-            if !state.guard_builds.0.iter().any(|build| Arc::ptr_eq(build, sentry)) {
-                return Err(GuardError::Outdated);
-            }
-            if !method.core.context.disabled {
-                state.install_guard(sentry, now);
-            }
-            Ok(())
-        })?;
-        drop(method.take_removed());
-        Ok(GuardReport { keys: self.keys, overfilled: sentry.filter.is_overfilled() })
+        let _ = self.set.samples.set(mem::take(&mut self.samples));
+        self.guards.install(B::view(&self.bound), &self.set)?;
+        self.is_installed = true;
+        Ok(GuardReport { keys: self.keys, overfilled: self.set.filter.is_overfilled() })
     }
 }
 
 impl<B: Key, K: Key> Drop for Build<B, K> {
     fn drop(&mut self) {
-        let is_other = |build: &Arc<_>| !Arc::ptr_eq(build, &self.sentry);
-        self.method.locked(|state| state.guard_builds.0.retain(is_other));
+        if !self.is_installed {
+            self.guards.stop_building(B::view(&self.bound), &self.set);
+        }
     }
 }

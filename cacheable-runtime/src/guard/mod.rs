@@ -3,8 +3,9 @@
 mod filter;
 #[cfg(feature = "redis")]
 mod image;
-mod in_force;
+mod key_set;
 mod loader;
+mod registry;
 
 use std::time::Duration;
 use std::{error, fmt};
@@ -12,9 +13,9 @@ use std::{error, fmt};
 use filter::Shape;
 #[cfg(feature = "redis")]
 pub(crate) use image::{Adoption, Image};
-pub(crate) use in_force::{Builds, Guards};
 pub(crate) use loader::Scan;
 pub use loader::{GuardLoader, GuardReport};
+pub(crate) use registry::Guards;
 
 use crate::types::Key;
 use crate::types::key::Owned;

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Breaker, DenyList, Inner, Limits, Rate, Slots};
+use super::{Breaker, DenyList, Inner, Limits, Rate};
 use crate::time::{Clock, ManualClock, nanos};
+use crate::wait::Semaphore;
 
 /// Sets up [`Limits`]. Get one from [`Limits::builder`].
 #[derive(Debug)]
@@ -93,13 +94,14 @@ impl LimitsBuilder {
 
     /// The limits.
     pub fn build(self) -> Limits {
-        let slots = |count| Slots::new(count, self.max_queued, nanos(self.max_wait));
+        let clock = &self.clock;
+        let breaker = |(failures, cooldown)| Breaker::new(failures, nanos(cooldown), clock);
         Limits(Arc::new(Inner {
-            slots: self.max_concurrent.map(slots),
-            rate: self.per_second.map(Rate::new),
-            breaker: self
-                .breaker
-                .map(|(failures, cooldown)| Breaker::new(failures, nanos(cooldown))),
+            slots: self.max_concurrent.map(|slots| Semaphore::new(slots, clock)),
+            max_queued: self.max_queued,
+            max_wait: nanos(self.max_wait),
+            rate: self.per_second.map(|loads| Rate::new(loads, clock)),
+            breaker: self.breaker.map(breaker),
             denied: DenyList::default(),
             clock: self.clock,
         }))

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 
 use crate::time::Nanos;
 
-const MOST_CALLERS: usize = 100_000;
+const MAX_CALLERS: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct DenyList(RwLock<Callers>);
@@ -31,7 +31,7 @@ impl DenyList {
         }
         callers.by_end.insert((until, caller));
         while let Some((end, caller)) = callers.by_end.first()
-            && (*end <= now || callers.until.len() > MOST_CALLERS)
+            && (*end <= now || callers.until.len() > MAX_CALLERS)
         {
             callers.until.remove(caller);
             callers.by_end.pop_first();

@@ -3,22 +3,23 @@
 mod breaker;
 mod builder;
 mod deny_list;
+mod permit;
 mod rate;
-mod slots;
 mod unavailable;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, thread};
 
-use breaker::{Breaker, Pass};
+use breaker::Breaker;
 pub use builder::LimitsBuilder;
 use deny_list::DenyList;
+pub(crate) use permit::Permit;
 use rate::Rate;
-use slots::{Slot, Slots};
 pub use unavailable::Unavailable;
 
-use crate::time::{Clock, nanos};
+use crate::time::{Clock, Nanos, nanos};
+use crate::wait::Semaphore;
 
 /// Limits on the loads of every method that names them with `limits = ..`. Clones share them.
 ///
@@ -40,9 +41,11 @@ pub struct Limits(Arc<Inner>);
 #[derive(Default)]
 struct Inner {
     clock: Clock,
-    slots: Option<Slots>,
+    slots: Option<Arc<Semaphore>>,
+    max_queued: usize,
+    max_wait: Nanos,
     rate: Option<Rate>,
-    breaker: Option<Breaker>,
+    breaker: Option<Arc<Breaker>>,
     denied: DenyList,
 }
 
@@ -69,58 +72,14 @@ impl Limits {
         self.0.denied.contains(caller, self.0.clock.now())
     }
 
-    /// The same for all clones.
-    pub(crate) fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
-    }
-
-    pub(crate) async fn acquire(&self) -> Result<Permit<'_>, Unavailable> {
-        let Inner { clock, slots, rate, breaker, .. } = &*self.0;
-        // The breaker is asked twice: a call should not queue in vain, and it may open meanwhile.
-        if breaker.as_ref().is_some_and(|breaker| breaker.refuses(clock.now())) {
-            return Err(Unavailable::BreakerOpen);
-        }
-        let slot = match slots {
-            Some(slots) => Some(slots.acquire(clock).await.ok_or(Unavailable::Overloaded)?),
-            None => None,
-        };
-        let pass = match breaker {
-            Some(breaker) => Some(breaker.pass(clock).ok_or(Unavailable::BreakerOpen)?),
-            None => None,
-        };
-        if rate.as_ref().is_some_and(|rate| !rate.admit(clock.now())) {
-            return Err(Unavailable::RateLimited);
-        }
-        Ok(Permit { pass, _slot: slot })
+    /// Whether the two are clones of each other.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
 impl fmt::Debug for Limits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Limits").finish_non_exhaustive()
-    }
-}
-
-/// Leave to run one load.
-pub(crate) struct Permit<'a> {
-    // First, so that the breaker has heard before the next call gets the slot.
-    pass: Option<Pass<'a>>,
-    _slot: Option<Slot<'a>>,
-}
-
-impl Permit<'_> {
-    pub fn finish(&mut self, succeeded: bool) {
-        if let Some(pass) = &mut self.pass {
-            pass.succeeded = Some(succeeded);
-        }
-    }
-}
-
-impl Drop for Permit<'_> {
-    /// A panic is a failure. A cancelled load says nothing about the database.
-    fn drop(&mut self) {
-        if let (Some(pass), true) = (&mut self.pass, thread::panicking()) {
-            pass.succeeded.get_or_insert(false);
-        }
     }
 }

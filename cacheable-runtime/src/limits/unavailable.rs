@@ -1,7 +1,6 @@
 use std::{error, fmt};
 
-use crate::method::Core;
-use crate::monitor::Counter;
+use crate::stats::{Counter, Meter};
 
 /// Why a call got no answer from its body. It says nothing about whether the row exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,8 +21,8 @@ pub enum Unavailable {
 }
 
 impl Unavailable {
-    pub(crate) fn counted(self, core: &Core) -> Self {
-        core.count(match self {
+    pub(crate) fn counted(self, meter: &Meter) -> Self {
+        meter.count(match self {
             Self::Overloaded => Counter::OverloadRefusals,
             Self::RateLimited => Counter::RateRefusals,
             Self::BreakerOpen => Counter::BreakerRefusals,

@@ -2,17 +2,15 @@
 
 use std::any::Any;
 use std::fmt::{self, Display};
-use std::future::{pending, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 
 use event_listener::{Event, EventListener};
+use futures_lite::FutureExt;
+use futures_lite::future::yield_now;
 use parking_lot::Mutex;
 
 use super::Schedule;
-use crate::unwind::catching_panics;
 
 /// A job that a [`Schedule`] is repeating. Dropping this stops it.
 #[must_use = "the job stops when this is dropped; keep it for as long as the job should run"]
@@ -74,23 +72,19 @@ impl Runner {
             loop {
                 let next_run = clock.after(period);
                 let run = async { job().await.err().map(|error| error.to_string()) };
-                let error = catching_panics(run).await.unwrap_or_else(|panic| Some(tell(&*panic)));
+                let error = AssertUnwindSafe(run).catch_unwind().await;
+                let error = error.unwrap_or_else(|panic| Some(panic_message(&*panic)));
                 if let Some(error) = &error {
                     // The panic hook has reported a panic here, and the job matters more.
                     drop(catch_unwind(AssertUnwindSafe(|| on_failure(error))));
                 }
                 status.lock().record(error);
-                clock.before(next_run, pending::<()>()).await;
+                clock.sleep_until(next_run).await;
                 // A job that outlasts its period must still leave a moment to stop it.
-                yield_once().await;
+                yield_now().await;
             }
         };
-        let (mut runs, mut stopped) = (pin!(runs), pin!(stopped));
-        poll_fn(|context| match stopped.as_mut().poll(context) {
-            Poll::Ready(()) => Poll::Ready(()),
-            Poll::Pending => runs.as_mut().poll(context),
-        })
-        .await;
+        stopped.or(runs).await;
     }
 }
 
@@ -102,22 +96,10 @@ impl JobStatus {
     }
 }
 
-fn tell(panic: &(dyn Any + Send)) -> String {
+fn panic_message(panic: &(dyn Any + Send)) -> String {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     match formatted.or_else(|| panic.downcast_ref::<&str>().copied()) {
         Some(message) => format!("panicked: {message}"),
         None => "panicked".into(),
     }
-}
-
-async fn yield_once() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

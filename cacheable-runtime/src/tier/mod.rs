@@ -1,26 +1,29 @@
-//! The second tier as the rest of the crate sees it. With the `redis` feature, `remote` supplies it.
+//! What the engine and the second tier know of each other. With its feature, `redis` is that tier.
 #![cfg_attr(not(feature = "redis"), allow(dead_code))]
 
+mod announcement;
 mod error;
+mod receipt;
 
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-pub use error::RedisError;
-
-use crate::cache::Context;
-use crate::guard::Guard;
-use crate::method::{Core, Method, View};
+pub(crate) use announcement::Announcement;
 #[cfg(feature = "redis")]
-pub(crate) use crate::remote::Announcement;
+pub(crate) use announcement::Notice;
+pub use error::RedisError;
+pub use receipt::Receipt;
+
+use crate::guard::{Guard, Guards};
+use crate::shard::step::Write;
+use crate::stats::Meter;
 use crate::time::Nanos;
-use crate::types::{AnyItem, AnyValue, Key, ValueRef};
-use crate::write::Receipt;
+use crate::types::{AnyValue, Key, Stored, ValueRef, View};
 
 /// One method's entries in Redis.
 pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
     /// The text that the key goes by, or `None` if it has to stay out of Redis.
-    fn text_of(&self, key: View<'_, B, K>, core: &Core) -> Option<String>;
+    fn text_of(&self, key: View<'_, B, K>, meter: &Meter) -> Option<String>;
 
     /// Looks up each key, and tries for the lease of each that is missing. It waits for no load.
     /// A value that is `refresh` old counts as missing, and a key without text is skipped.
@@ -28,52 +31,41 @@ pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
         self: Arc<Self>,
         keys: &'a [Option<String>],
         refresh: Nanos,
-        core: &'a Core,
+        meter: &'a Meter,
     ) -> Fetch<'a>;
 
-    /// Adds a write to `announcement`. No node is to store its target for `hold`.
-    fn announce(
-        &self,
-        written: Written<View<'_, B, K>>,
-        hold: Nanos,
-        announcement: &mut Announcement,
-    );
+    /// Adds a write to `announcement`. No node is to store what it reaches for `hold`.
+    fn announce(&self, written: &Written<B, K>, hold: Nanos, announcement: &mut Announcement);
+    fn announce_key(&self, key: View<'_, B, K>, hold: Nanos, announcement: &mut Announcement);
 
-    fn share_guard(self: Arc<Self>, bound: B::Stored) -> Receipt;
-    fn adopt_guard(self: Arc<Self>, bound: B::Stored, guard: Guard<K>) -> Receipt;
+    /// A hash of keys that is the same in every process, for guards.
+    fn stable_hash(&self) -> fn(K::View<'_>) -> u64;
+    fn share_guard(self: Arc<Self>, guards: Arc<Guards<B, K>>, bound: B::Stored) -> Receipt;
+    fn adopt_guard(
+        self: Arc<Self>,
+        guards: Arc<Guards<B, K>>,
+        bound: B::Stored,
+        guard: Guard<K>,
+    ) -> Receipt;
 }
 
-/// What `remote` and `version` ask for.
-pub(crate) struct Sharing<B: Key, K: Key> {
-    pub name: String,
-    /// Entries that were stored under another are misses.
-    pub version: String,
-    pub codec: Codec,
-    pub attach: Attach<B, K>,
+/// One method's entries in this process, which other nodes' writes have to reach.
+pub(crate) trait Local<B: Key, K: Key>: Send + Sync {
+    fn write(self: Arc<Self>, written: Written<B, K>, doubt_lasts: Nanos) -> Box<dyn Write>;
 }
 
-/// Turns a method's items into bytes and back.
-#[derive(Clone, Copy)]
-pub(crate) struct Codec {
-    pub encode: fn(&dyn AnyItem) -> Result<Vec<u8>, &'static str>,
-    pub decode: fn(&[u8]) -> Option<Box<dyn AnyItem>>,
-}
-
-/// Gives a method its tier, if its `Cache` has one. It is told the method's label and `null_capacity`.
-pub(crate) type Attach<B, K> =
-    fn(&Sharing<B, K>, Weak<Method<B, K>>, &Context, &str, u64) -> Option<Arc<dyn Tier<B, K>>>;
-
-pub(crate) enum Written<Key> {
-    Key(Key),
+pub(crate) enum Written<B: Key, K: Key> {
+    Key(Arc<Stored<B, K>>),
     All,
-    /// A row whose key nobody knows.
-    Unknown,
+    /// A row that may have been inserted with a key that nobody knows, under these bound parts if
+    /// those are known.
+    Unknown(Option<B::Stored>),
 }
 
 pub(crate) type Fetch<'a> = Pin<Box<dyn Future<Output = Vec<Fetched>> + Send + 'a>>;
 
 pub(crate) enum Fetched {
-    Found(Found),
+    Found(SharedEntry),
     /// Load it for the whole fleet.
     Leased(Box<dyn Lease>),
     /// Another node is loading it.
@@ -84,7 +76,7 @@ pub(crate) enum Fetched {
     Skipped,
 }
 
-pub(crate) struct Found {
+pub(crate) struct SharedEntry {
     pub value: AnyValue,
     pub age: Nanos,
     pub life_left: Nanos,
@@ -93,16 +85,5 @@ pub(crate) struct Found {
 /// The right to store a key in Redis. Dropping it lets another node load.
 pub(crate) trait Lease: Send + Sync {
     /// Returns at once. If Redis turns the value down, a local copy of it is dropped too.
-    fn fill(self: Box<Self>, value: ValueRef<'_>, life: Nanos, has_local_copy: bool, core: &Core);
-}
-
-#[cfg(not(feature = "redis"))]
-#[derive(Default)]
-pub(crate) struct Announcement {}
-
-#[cfg(not(feature = "redis"))]
-impl Announcement {
-    pub fn send(self) -> Receipt {
-        Receipt::default()
-    }
+    fn fill(self: Box<Self>, value: ValueRef<'_>, life: Nanos, has_local_copy: bool, meter: &Meter);
 }

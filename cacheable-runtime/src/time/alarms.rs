@@ -2,78 +2,97 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::task::{Context, Poll, Waker};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
 
-use parking_lot::Mutex;
+use super::{Clock, NEVER, Nanos, timer};
 
-use super::{Clock, NEVER, Nanos, system};
-
+/// The alarms of one clock. The lock is the standard one: `parking_lot`'s shares a table with every
+/// other, which a `fork` can leave locked.
 #[derive(Default)]
 pub(super) struct Alarms(Mutex<Queue>);
 
 #[derive(Default)]
-struct Queue {
+pub(super) struct Queue {
     /// By deadline, then by serial number.
     wakers: BTreeMap<(Nanos, u64), Waker>,
     issued: u64,
+    /// When the timer thread next looks at the alarms, if it is running.
+    pub next_look: Option<Nanos>,
 }
 
 impl Alarms {
+    pub fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn ring(&self, now: Nanos) {
         let due = {
-            let wakers = &mut self.0.lock().wakers;
+            let wakers = &mut self.lock().wakers;
             let later = wakers.split_off(&(now, u64::MAX));
             mem::replace(wakers, later)
         };
         due.into_values().for_each(Waker::wake);
     }
+}
 
+impl Queue {
     pub fn earliest(&self) -> Option<Nanos> {
-        self.0.lock().wakers.keys().next().map(|key| key.0)
+        self.wakers.keys().next().map(|key| key.0)
     }
 }
 
-/// One deadline. It costs nothing until it is polled.
-pub(crate) struct Alarm<'a> {
-    clock: &'a Clock,
-    deadline: Nanos,
-    serial: Option<u64>,
+/// A waker to wake at some moment, unless this is dropped first. It costs nothing until it is set.
+pub(crate) struct Alarm {
+    clock: Clock,
+    key: Option<(Nanos, u64)>,
 }
 
-impl<'a> Alarm<'a> {
-    pub(super) fn new(clock: &'a Clock, deadline: Nanos) -> Self {
-        Self { clock, deadline, serial: None }
+impl Alarm {
+    pub(super) fn new(clock: Clock) -> Self {
+        Self { clock, key: None }
     }
 
-    pub fn poll(&mut self, context: &Context<'_>) -> Poll<()> {
-        if self.deadline == NEVER {
-            return Poll::Pending;
+    /// Replaces the deadline and the waker. Returns true, and sets nothing, if it has passed.
+    #[must_use]
+    pub fn has_passed(&mut self, deadline: Nanos, waker: &Waker) -> bool {
+        if deadline == NEVER {
+            self.cancel();
+            return false;
         }
-        let waker = context.waker().clone();
-        let mut queue = self.clock.alarms().0.lock();
+        let waker = waker.clone();
+        let mut queue = self.clock.alarms().lock();
+        let _old_waker = self.key.take().and_then(|key| queue.wakers.remove(&key));
         // Read under the lock, so that a clock that moves after this finds the waker.
-        if self.clock.precise_now() >= self.deadline {
-            return Poll::Ready(());
-        }
-        let serial = *self.serial.get_or_insert_with(|| {
+        let has_passed = self.clock.precise_now() >= deadline;
+        if !has_passed {
             queue.issued += 1;
-            queue.issued
-        });
-        let replaced = queue.wakers.insert((self.deadline, serial), waker);
-        drop(queue);
-        if replaced.is_none() && self.clock.0.is_none() {
-            system::ring_by(self.deadline);
+            let key = *self.key.insert((deadline, queue.issued));
+            queue.wakers.insert(key, waker);
+            if self.clock.0.is_none() {
+                timer::current().ring_by(&mut queue, deadline);
+            }
         }
-        Poll::Pending
+        drop(queue);
+        has_passed
+    }
+
+    /// The deadline that it was last set to.
+    pub fn deadline(&self) -> Nanos {
+        self.key.map_or(NEVER, |(deadline, _)| deadline)
+    }
+
+    #[inline]
+    pub fn cancel(&mut self) {
+        if let Some(key) = self.key.take() {
+            let _dropped_after_the_lock = self.clock.alarms().lock().wakers.remove(&key);
+        }
     }
 }
 
-impl Drop for Alarm<'_> {
+impl Drop for Alarm {
     #[inline]
     fn drop(&mut self) {
-        if let Some(serial) = self.serial {
-            let key = (self.deadline, serial);
-            let _dropped_after_the_lock = self.clock.alarms().0.lock().wakers.remove(&key);
-        }
+        self.cancel();
     }
 }

@@ -2,9 +2,10 @@
 
 mod alarms;
 mod system;
+mod timer;
 
 use std::fmt;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -12,12 +13,18 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::Poll;
 use std::time::Duration;
 
-use alarms::{Alarm, Alarms};
+pub(crate) use alarms::Alarm;
+use alarms::Alarms;
 
 /// A length of time, or a moment on a [`Clock`].
 pub(crate) type Nanos = u64;
-pub(crate) const SECOND: Nanos = 1_000_000_000;
+pub(crate) const MILLISECOND: Nanos = 1_000_000;
+pub(crate) const SECOND: Nanos = 1_000 * MILLISECOND;
 pub(crate) const NEVER: Nanos = Nanos::MAX;
+
+/// How far behind the coarse clock is allowed for. It moves with the kernel's tick, every 1 to 10 ms,
+/// but a tick can itself be late.
+const COARSE_LAG: Nanos = 250 * MILLISECOND;
 
 #[inline]
 pub(crate) fn nanos(duration: Duration) -> Nanos {
@@ -69,7 +76,7 @@ impl From<ManualClock> for Clock {
 }
 
 impl Clock {
-    /// Cheap, and up to one kernel tick behind [`Clock::precise_now`].
+    /// Cheap, and some milliseconds behind [`Clock::precise_now`].
     #[inline(always)]
     pub fn now(&self) -> Nanos {
         match &self.0 {
@@ -85,6 +92,19 @@ impl Clock {
         }
     }
 
+    /// Whether `deadline` is still to come, given a recent [`Clock::now`]. Only one that is close
+    /// takes a look at the precise clock.
+    #[inline(always)]
+    pub fn is_before(&self, now: Nanos, deadline: Nanos) -> bool {
+        now + COARSE_LAG < deadline || self.is_precisely_before(now, deadline)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_precisely_before(&self, now: Nanos, deadline: Nanos) -> bool {
+        now < deadline && self.precise_now() < deadline
+    }
+
     /// The moment that is `wait` from now.
     pub fn after(&self, wait: Nanos) -> Nanos {
         match wait {
@@ -95,22 +115,26 @@ impl Clock {
 
     /// Runs `future` on any executor, and gives up at `deadline`.
     pub async fn before<T>(&self, deadline: Nanos, future: impl Future<Output = T>) -> Option<T> {
-        let mut future = pin!(future);
-        let mut alarm = self.alarm(deadline);
+        let (mut future, mut alarm) = (pin!(future), self.alarm());
         poll_fn(|context| match future.as_mut().poll(context) {
             Poll::Ready(output) => Poll::Ready(Some(output)),
-            Poll::Pending => alarm.poll(context).map(|()| None),
+            Poll::Pending if alarm.has_passed(deadline, context.waker()) => Poll::Ready(None),
+            Poll::Pending => Poll::Pending,
         })
         .await
     }
 
-    pub fn alarm(&self, deadline: Nanos) -> Alarm<'_> {
-        Alarm::new(self, deadline)
+    pub async fn sleep_until(&self, deadline: Nanos) {
+        self.before(deadline, pending::<()>()).await;
+    }
+
+    pub fn alarm(&self) -> Alarm {
+        Alarm::new(self.clone())
     }
 
     fn alarms(&self) -> &Alarms {
         match &self.0 {
-            None => &system::ALARMS,
+            None => &timer::current().alarms,
             Some(manual) => &manual.0.alarms,
         }
     }

@@ -3,13 +3,12 @@
 use std::any::Any;
 
 use super::Value;
-use crate::lockfree::Parcel;
 
 /// A value that is not null.
 pub trait AnyItem: Any + Send + Sync {
     fn boxed_clone(&self) -> Box<dyn AnyItem>;
     /// Offers `take` a clone, without allocating.
-    fn offer_clone(&self, take: &mut dyn FnMut(&mut dyn Parcel));
+    fn offer_clone(&self, take: &mut dyn FnMut(&mut dyn ValueSlot));
 }
 
 impl<T: Clone + Send + Sync + 'static> AnyItem for T {
@@ -18,8 +17,20 @@ impl<T: Clone + Send + Sync + 'static> AnyItem for T {
         Box::new(self.clone())
     }
 
-    fn offer_clone(&self, take: &mut dyn FnMut(&mut dyn Parcel)) {
+    fn offer_clone(&self, take: &mut dyn FnMut(&mut dyn ValueSlot)) {
         take(&mut Some(self.clone()));
+    }
+}
+
+/// An `Option` of an item on its owner's stack. The table takes the item only if it stores it.
+pub trait ValueSlot: Any {
+    fn item(&self) -> ValueRef<'_>;
+}
+
+impl<T: AnyItem> ValueSlot for Option<T> {
+    fn item(&self) -> ValueRef<'_> {
+        let Some(item) = self else { return None };
+        Some(item)
     }
 }
 

@@ -206,9 +206,9 @@ tuple_key!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9);
 tuple_key!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10);
 tuple_key!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
 
-/// Whether a key is so large that keeping it would let a caller fill memory.
+/// How many bytes a key feeds to `Hash`, or `None` if keeping it would let a caller fill memory.
 #[inline]
-pub(crate) fn is_oversized(key: impl Hash) -> bool {
+pub(crate) fn size_of_key(key: impl Hash) -> Option<u32> {
     struct Size(usize);
 
     impl Hasher for Size {
@@ -224,5 +224,5 @@ pub(crate) fn is_oversized(key: impl Hash) -> bool {
 
     let mut size = Size(0);
     key.hash(&mut size);
-    size.0 > LARGEST_KEY
+    (size.0 <= LARGEST_KEY).then_some(size.0 as u32)
 }

@@ -5,6 +5,11 @@ mod item;
 pub mod key;
 
 pub use answer::{Answer, Nullable, Value};
-pub use item::AnyItem;
+pub use item::{AnyItem, ValueSlot};
 pub(crate) use item::{AnyValue, ValueRef, copy_of, erase, erase_ref, restore, restore_ref};
 pub use key::Key;
+
+/// A whole key has the parts `B` that are bound when a handle is made, and the parts `K` that
+/// callers pass.
+pub(crate) type Stored<B, K> = <(B, K) as key::Storable>::Stored;
+pub(crate) type View<'a, B, K> = <(B, K) as Key>::View<'a>;

@@ -1,9 +1,9 @@
 //! A filter as plain data.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 
 use fastbloom::AtomicBloomFilter;
-use once_cell::sync::OnceCell;
 use roaring::RoaringTreemap;
 
 use super::{Bloom, Filter, List, Shape, Written};
@@ -55,7 +55,7 @@ impl Filter {
             _ => return None,
         };
         let written =
-            std::array::from_fn(|_| blooms.next().map_or_else(OnceCell::new, OnceCell::from));
+            std::array::from_fn(|_| blooms.next().map_or_else(OnceLock::new, OnceLock::from));
         let filter = Self::Listed { scanned: list.into(), written: Box::new(Written(written)) };
         blooms.next().is_none().then_some(filter)
     }

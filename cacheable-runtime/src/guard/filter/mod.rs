@@ -4,19 +4,19 @@
 mod image;
 
 use std::collections::HashSet;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastbloom::AtomicBloomFilter;
 use foldhash::fast::RandomState;
-use once_cell::sync::OnceCell;
 use roaring::RoaringTreemap;
 
 #[cfg(feature = "redis")]
 pub(super) use self::image::FilterImage;
 use super::GuardError;
 
-const MOST_BITS: f64 = 8.0 * (8_u64 << 30) as f64;
+const MAX_BITS: f64 = 8.0 * (8_u64 << 30) as f64;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shape {
@@ -29,7 +29,7 @@ pub(super) enum Filter {
     /// The scan and later writes both add to it.
     Bloom(Bloom),
     /// The scan's keys are frozen when it ends, so writes keep theirs apart.
-    Listed { scanned: OnceCell<List>, written: Box<Written> },
+    Listed { scanned: OnceLock<List>, written: Box<Written> },
 }
 
 impl Filter {
@@ -40,7 +40,7 @@ impl Filter {
                 return match () {
                     () if expected_keys == 0 => Err(GuardError::NoKeysExpected),
                     () if !(rate > 0.0 && rate < 1.0) => Err(GuardError::BadRate(rate)),
-                    () if Bloom::size(expected_keys, rate).0 > MOST_BITS => {
+                    () if Bloom::size(expected_keys, rate).0 > MAX_BITS => {
                         Err(GuardError::TooLarge)
                     }
                     () => Ok((Self::Bloom(Bloom::new(expected_keys, rate)), None)),
@@ -49,7 +49,7 @@ impl Filter {
             Shape::Bitmap => List::Bitmap(RoaringTreemap::new()),
             Shape::Hashes => List::Hashes(HashSet::default()),
         };
-        let filter = Self::Listed { scanned: OnceCell::new(), written: Box::default() };
+        let filter = Self::Listed { scanned: OnceLock::new(), written: Box::default() };
         Ok((filter, Some(list)))
     }
 
@@ -158,7 +158,7 @@ impl List {
 
 /// Keys written since a scan began, in Bloom filters that are each eight times the one before.
 #[derive(Default)]
-pub(super) struct Written([OnceCell<Bloom>; 5]);
+pub(super) struct Written([OnceLock<Bloom>; 5]);
 
 impl Written {
     const FIRST_CAPACITY: usize = 4096;
@@ -173,7 +173,7 @@ impl Written {
     }
 
     fn filters(&self) -> impl Iterator<Item = &Bloom> {
-        self.0.iter().map_while(OnceCell::get)
+        self.0.iter().map_while(OnceLock::get)
     }
 
     #[inline]

@@ -1,0 +1,111 @@
+//! One key of one method, and all that can be done with it other than a hit.
+
+use std::sync::Arc;
+
+use super::miss::{Claim, Need};
+use super::write::{PreloadId, Reach, Target};
+use super::{Core, Method, Options};
+use crate::shard::{Aging, Caller, Freshness};
+use crate::table::Item;
+use crate::tier::{Receipt, Written};
+use crate::time::Nanos;
+use crate::types::{AnyValue, Key, Stored, ValueSlot, View, copy_of};
+
+/// A key whose type is forgotten, so that the code above this is compiled only once.
+pub(crate) trait AnyKey {
+    fn core(&self) -> &Core;
+    /// The key as an alert shows it.
+    fn describe(&self) -> Option<String>;
+    /// What the key goes by in Redis, if it can go there.
+    fn text(&self) -> Option<String>;
+    /// Shows `look` the entry's item, if it is not null, and its freshness. Nothing is counted.
+    fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness));
+
+    /// Starts or joins the key's flight.
+    fn claim(&self, caller: &Caller, need: Need, lock: bool) -> Claim;
+    /// Changes the entry's refresh schedule, if it has one.
+    fn change_aging(&self, change: &mut dyn FnMut(&mut Aging));
+    /// Changes the time until which `defer` queues no other job for the key.
+    fn change_deferral(&self, change: &mut dyn FnMut(&mut Option<Nanos>));
+
+    fn put(&self, value: &mut dyn ValueSlot, options: &Options) -> Receipt;
+    /// Returns whether the row was stored.
+    fn preload(&self, id: PreloadId, value: &mut dyn ValueSlot, options: &Options) -> bool;
+    /// A write to the key, for later.
+    fn target(&self, doubt_lasts: Nanos) -> Box<dyn Target>;
+}
+
+impl dyn AnyKey + '_ {
+    /// A copy of the key's value, however old.
+    pub fn copy(&self) -> Option<(AnyValue, Freshness)> {
+        let mut copy = None;
+        self.inspect(&mut |item, freshness| {
+            copy = Some((copy_of(item.map(Item::as_any)), freshness))
+        });
+        copy
+    }
+}
+
+pub(super) struct KeyOf<'a, B: Key, K: Key> {
+    pub method: &'a Arc<Method<B, K>>,
+    pub hash: u64,
+    pub key: View<'a, B, K>,
+}
+
+impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
+    fn core(&self) -> &Core {
+        &self.method.core
+    }
+
+    fn describe(&self) -> Option<String> {
+        self.method.describe(self.key.1)
+    }
+
+    fn text(&self) -> Option<String> {
+        self.method.tier.as_ref()?.text_of(self.key, &self.core().meter)
+    }
+
+    fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness)) {
+        self.method.inspect(self.hash, self.key, look);
+    }
+
+    fn claim(&self, caller: &Caller, need: Need, lock: bool) -> Claim {
+        self.start_or_join(caller, need, lock)
+    }
+
+    fn change_aging(&self, change: &mut dyn FnMut(&mut Aging)) {
+        self.method.shards.lock(self.hash, |shard| {
+            if let Some(entry) = shard.store.find(self.hash, |stored| self.matches(stored)) {
+                shard.store.change_aging(entry, change);
+            }
+        });
+    }
+
+    fn change_deferral(&self, change: &mut dyn FnMut(&mut Option<Nanos>)) {
+        self.method.shards.lock(self.hash, |shard| {
+            let mut until = shard.deferred.remove(&self.hash);
+            change(&mut until);
+            shard.deferred.extend(until.map(|until| (self.hash, until)));
+        });
+    }
+
+    fn put(&self, value: &mut dyn ValueSlot, options: &Options) -> Receipt {
+        self.overwrite(value, options)
+    }
+
+    fn preload(&self, id: PreloadId, value: &mut dyn ValueSlot, options: &Options) -> bool {
+        self.warm(id, value, options)
+    }
+
+    fn target(&self, doubt_lasts: Nanos) -> Box<dyn Target> {
+        let written = Written::Key(Arc::new(<(B, K)>::store(self.key)));
+        Box::new(Reach { method: Arc::clone(self.method), written, doubt_lasts })
+    }
+}
+
+impl<B: Key, K: Key> KeyOf<'_, B, K> {
+    #[inline(always)]
+    pub fn matches(&self, stored: &Stored<B, K>) -> bool {
+        <(B, K)>::matches(self.key, stored)
+    }
+}

@@ -1,0 +1,175 @@
+//! One run of a method's body, and its one ending, whether it loads one key or many.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::nesting::{self, Inside};
+use super::ticket::Ticket;
+use crate::engine::{Core, Options};
+use crate::limits::{Permit, Unavailable};
+use crate::shard::{Failure, LoaderId};
+use crate::stats::{Ending, LoadRecord};
+use crate::time::{NEVER, Nanos};
+use crate::types::{AnyValue, ValueRef};
+use crate::wait::Progress;
+
+/// A call that missed, as others see it while it waits or loads.
+#[derive(Clone)]
+pub(super) struct Loader {
+    pub id: LoaderId,
+    /// `None` for a call that has its thread to itself.
+    pub progress: Option<Arc<Progress>>,
+}
+
+impl Loader {
+    #[inline]
+    pub fn new(is_polled: bool) -> Self {
+        Self { id: nesting::new_loader(), progress: is_polled.then(Arc::default) }
+    }
+
+    /// Wraps each poll of the call.
+    #[inline]
+    pub fn step<T>(
+        &self,
+        context: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        let _inside = nesting::enter(self.id);
+        match &self.progress {
+            Some(progress) => {
+                progress.track(context.waker(), || poll(&mut Context::from_waker(context.waker())))
+            }
+            None => poll(context),
+        }
+    }
+}
+
+/// Dropped before its ending, it counts as cancelled or panicked.
+pub(crate) struct Query<'a> {
+    core: &'a Core,
+    loader: Loader,
+    timeout: Nanos,
+    record: LoadRecord<'a>,
+    permit: Option<Box<Permit>>,
+}
+
+impl<'a> Query<'a> {
+    #[inline(always)]
+    pub(super) fn start(
+        core: &'a Core,
+        loader: Loader,
+        permit: Option<Box<Permit>>,
+        timeout: Nanos,
+        is_background: bool,
+        now: Nanos,
+    ) -> Self {
+        let record = LoadRecord::start(&core.meter, is_background, now);
+        Self { core, loader, timeout, record, permit }
+    }
+
+    /// Hold the result while a sync body runs.
+    #[inline(always)]
+    pub fn enter(&self) -> impl Sized {
+        (self.enter_body(), nesting::enter(self.loader.id))
+    }
+
+    #[inline(always)]
+    fn enter_body(&self) -> impl Sized {
+        (self.permit.as_deref().map(Permit::lend), self.record.enter_span())
+    }
+
+    /// Nothing is awaited after the body, so its error need not be `Send`.
+    #[inline]
+    pub async fn drive<R>(&self, body: impl Future<Output = R>) -> Result<R, Unavailable> {
+        let meter = &self.core.meter;
+        let deadline = meter.clock.after(self.timeout);
+        let mut alarm = (deadline != NEVER).then(|| meter.clock.alarm());
+        let mut running = Running { body: pin!(Some(body)), query: self, has_ended: false };
+        poll_fn(|context| match running.poll(context) {
+            Poll::Ready(returned) => Poll::Ready(Ok(returned)),
+            Poll::Pending
+                if alarm.as_mut().is_some_and(|it| it.has_passed(deadline, context.waker())) =>
+            {
+                Poll::Ready(Err(Unavailable::TimedOut.counted(meter)))
+            }
+            Poll::Pending => Poll::Pending,
+        })
+        .await
+    }
+
+    /// Lands each ticket with the value at its position. One without a value is given up.
+    #[inline(always)]
+    pub(super) fn succeed<'v>(
+        &mut self,
+        tickets: &mut [Option<Ticket<'_>>],
+        options: &Options,
+        value_at: impl Fn(usize) -> Option<ValueRef<'v>>,
+    ) {
+        let (_inside, now) = self.end(Ending::Answered);
+        for (position, ticket) in tickets.iter_mut().enumerate() {
+            if let Some((ticket, value)) = ticket.take().zip(value_at(position)) {
+                ticket.land(value, options, now);
+            }
+        }
+        self.core.context.sweeper.help(now);
+    }
+
+    /// `shared` is what waiters can have of the failure. Returns each key's stale value, if any.
+    pub(super) fn fail(
+        &mut self,
+        tickets: &mut [Option<Ticket<'_>>],
+        shared: Option<Failure>,
+    ) -> Vec<Option<AnyValue>> {
+        let timed_out = matches!(shared, Some(Failure::Refused(_)));
+        let _inside = self.end(if timed_out { Ending::TimedOut } else { Ending::Failed });
+        fail_each(tickets, shared)
+    }
+
+    /// Frees the permit, before any waiter can take over and need it.
+    #[inline(always)]
+    fn end(&mut self, ending: Ending) -> (Inside, Nanos) {
+        let now = self.record.end(ending);
+        if let Some(mut permit) = self.permit.take() {
+            permit.finish(ending == Ending::Answered);
+        }
+        (nesting::enter(self.loader.id), now)
+    }
+}
+
+pub(super) fn fail_each(
+    tickets: &mut [Option<Ticket<'_>>],
+    shared: Option<Failure>,
+) -> Vec<Option<AnyValue>> {
+    tickets.iter_mut().map(|ticket| ticket.take()?.fail(shared.clone())).collect()
+}
+
+/// Drops a body that timed out or was cancelled before its permit goes to the next load, since the
+/// body may hold a connection.
+struct Running<'a, F> {
+    body: Pin<&'a mut Option<F>>,
+    query: &'a Query<'a>,
+    has_ended: bool,
+}
+
+impl<F: Future> Running<'_, F> {
+    #[inline]
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<F::Output> {
+        let Some(body) = self.body.as_mut().as_pin_mut() else { return Poll::Pending };
+        let _inside = self.query.enter_body();
+        let poll = self.query.loader.step(context, |context| body.poll(context));
+        self.has_ended = poll.is_ready();
+        poll
+    }
+}
+
+impl<F> Drop for Running<'_, F> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.has_ended {
+            let _inside = self.query.enter();
+            self.body.set(None);
+        }
+    }
+}

@@ -1,0 +1,421 @@
+//! The miss of one key or many: flight, then Redis, then limits, then the body.
+//!
+//! It goes in rounds. It claims what it can and loads that in one query; only then, owning nothing,
+//! does it wait for the keys that others are loading. So crossing batches cannot deadlock. A second
+//! round happens only when one of those others gives up. Other nodes count as others.
+
+use std::collections::HashSet;
+use std::future::poll_fn;
+use std::mem;
+use std::pin::pin;
+
+use futures_lite::future::poll_once;
+
+use super::claim::{Claim, Need};
+use super::deadlock::Wait;
+use super::errors::ErrorType;
+use super::fleet::Patience;
+use super::follower::{Follower, Waited};
+use super::query::{Loader, Query, fail_each};
+use super::request::{Request, check_caller};
+use super::ticket::{AfterFetch, Ticket};
+use crate::engine::AnyMethod;
+use crate::limits::{Limits, Permit, Unavailable};
+use crate::shard::{Caller, Failure, Freshness};
+use crate::stats::{Counter, Meter};
+use crate::time::{NEVER, Nanos};
+use crate::types::{AnyValue, ValueRef};
+use crate::wait::Probe;
+
+/// A key, by its position in the request.
+type Wanted = (usize, Need);
+
+pub(crate) enum Step {
+    /// Run the body in `query` on the keys at `positions`, then call `succeed` or `fail`.
+    Load,
+    /// Every key that was missing is among the `answers`, or was in a query that succeeded.
+    Done,
+    Failed(Failure),
+}
+
+/// Dropped at any point, it lets other callers load its keys.
+pub(crate) struct Miss<'a> {
+    // First, so that the permit is free by the time a waiter takes over.
+    query: Option<Query<'a>>,
+    /// The keys of this round, beside their tickets. One without a ticket is not stored.
+    loading: Vec<Wanted>,
+    tickets: Vec<Option<Ticket<'a>>>,
+    /// The keys that other nodes are loading.
+    elsewhere: Vec<(Wanted, Ticket<'a>)>,
+    following: Vec<(Wanted, Follower<'a>)>,
+    unclaimed: Vec<Wanted>,
+    /// The values that did not come from this call's own queries, by position.
+    pub answers: Vec<(usize, AnyValue)>,
+    /// The refreshes that another load has made needless.
+    skipped: HashSet<usize>,
+    method: &'a dyn AnyMethod,
+    request: Request<'a>,
+    loader: Loader,
+    is_background: bool,
+    has_started: bool,
+    /// What is left of the call's `timeout`.
+    timeout: Nanos,
+    patience: Patience,
+}
+
+impl<'a> Miss<'a> {
+    pub fn new(method: &'a dyn AnyMethod, request: Request<'a>, is_background: bool) -> Self {
+        if !is_background {
+            method.core().meter.add(Counter::Misses, request.missing.len() as u64);
+        }
+        Self {
+            query: None,
+            loading: Vec::new(),
+            tickets: Vec::new(),
+            elsewhere: Vec::new(),
+            following: Vec::new(),
+            unclaimed: Vec::new(),
+            answers: Vec::new(),
+            skipped: HashSet::new(),
+            method,
+            timeout: request.options.timeout,
+            request,
+            loader: Loader::new(true),
+            is_background,
+            has_started: false,
+            patience: Patience::default(),
+        }
+    }
+
+    fn meter(&self) -> &'a Meter {
+        &self.method.core().meter
+    }
+
+    /// `errors` is the type of error that the call could take from another's load.
+    pub async fn next(&mut self, errors: ErrorType) -> Step {
+        let loader = self.loader.clone();
+        let mut next = pin!(self.advance(errors));
+        poll_fn(|context| loader.step(context, |context| next.as_mut().poll(context))).await
+    }
+
+    async fn advance(&mut self, errors: ErrorType) -> Step {
+        if !mem::replace(&mut self.has_started, true)
+            && let Err(why) = self.start()
+        {
+            return self.give_up(Failure::Refused(why));
+        }
+        let caller = &self.caller();
+        loop {
+            self.claim(caller);
+            self.ask_fleet().await;
+            if !self.loading.is_empty() {
+                // Others in this process need not wait for this query to hear from those nodes.
+                self.unclaimed.extend(self.elsewhere.drain(..).map(|(wanted, _)| wanted));
+                match self.start_query().await {
+                    Ok(true) => return Step::Load,
+                    Ok(false) => {}
+                    Err(why) => {
+                        let stale = fail_each(&mut self.tickets, Some(Failure::Refused(why)));
+                        if !self.cover(stale) {
+                            return Step::Failed(Failure::Refused(why));
+                        }
+                    }
+                }
+            } else if !self.elsewhere.is_empty() {
+                self.patience.pause().await;
+                for (wanted, ticket) in mem::take(&mut self.elsewhere) {
+                    self.lead(wanted, Some(ticket));
+                }
+            } else if let Some((wanted, follower)) = self.following.pop() {
+                let waited = follower.wait(caller, &mut self.timeout).await;
+                if let Err(failure) = self.after_wait(wanted, waited, errors, caller) {
+                    return self.give_up(failure);
+                }
+            } else {
+                return Step::Done;
+            }
+        }
+    }
+
+    fn start(&mut self) -> Result<(), Unavailable> {
+        let Request { options, caller, missing, .. } = &self.request;
+        let allowed = match missing.is_empty() {
+            true => Ok(()),
+            false => check_caller(self.method.core(), options, caller.as_deref()),
+        };
+        for position in mem::take(&mut self.request.missing) {
+            match allowed {
+                Ok(()) => self.unclaimed.push((position, Need::Value)),
+                // This refusal says nothing of the origin, so it starts no pause.
+                Err(why) => self.use_stale_value(position).ok_or(why)?,
+            }
+        }
+        self.unclaimed.extend(self.request.start_reserved());
+        Ok(())
+    }
+
+    fn caller(&self) -> Caller {
+        let options = &self.request.options;
+        Caller {
+            leader: options.leader(self.loader.id, self.loader.progress.clone()),
+            lock_timeout: options.longest_wait(),
+            patience: options.patience(self.meter()).filter(|_| !self.is_background),
+            holds_permit: options.limits.as_ref().is_some_and(Limits::is_held),
+        }
+    }
+
+    fn claim(&mut self, caller: &Caller) {
+        for wanted @ (position, need) in mem::take(&mut self.unclaimed) {
+            let lock = self.request.options.lock;
+            match self.request.at(position, |key| key.claim(caller, need, lock)) {
+                Claim::Ready(value, Freshness::Fresh | Freshness::Due) => {
+                    self.answer(position, value, Some(Counter::Coalesced));
+                }
+                Claim::Ready(value, _) => self.answer(position, value, Some(Counter::StaleHits)),
+                Claim::Lead(seat) => {
+                    self.lead(wanted, Some(Ticket::new(self.method, seat, self.loader.id)));
+                }
+                Claim::Follow(..) if self.is_background || need == Need::Refresh => {
+                    self.skip(position)
+                }
+                Claim::Follow(seat, turns) => {
+                    self.following.push((wanted, Follower::new(self.method, seat, turns)));
+                }
+                Claim::Alone => self.lead(wanted, None),
+            }
+        }
+    }
+
+    fn lead(&mut self, wanted: Wanted, ticket: Option<Ticket<'a>>) {
+        self.loading.push(wanted);
+        self.tickets.push(ticket);
+    }
+
+    /// Leaves a refresh to another load, which is no failure.
+    fn skip(&mut self, position: usize) {
+        self.skipped.insert(position);
+    }
+
+    /// Asks Redis for all the keys that this round leads, and keeps leading those that it must load.
+    async fn ask_fleet(&mut self) {
+        if !self.method.core().has_tier {
+            return;
+        }
+        let round = mem::take(&mut self.loading).into_iter().zip(mem::take(&mut self.tickets));
+        let (missing, due) = round.partition::<Vec<_>, _>(|((_, need), _)| *need == Need::Value);
+        for (keys, refresh) in [(missing, NEVER), (due, self.request.options.refresh)] {
+            let text = |((position, _), ticket): &(Wanted, Option<_>)| {
+                ticket.as_ref().and_then(|_| self.request.at(*position, |key| key.text()))
+            };
+            let texts: Vec<_> = keys.iter().map(text).collect();
+            let fetch =
+                self.method.fetch(&texts, refresh).filter(|_| texts.iter().any(Option::is_some));
+            let mut answers = match fetch {
+                Some(fetch) => fetch.await.into_iter(),
+                None => Vec::new().into_iter(),
+            };
+            for (wanted, ticket) in keys {
+                match (ticket, answers.next()) {
+                    (Some(ticket), Some(fetched)) => {
+                        let next = ticket.apply(fetched, &self.request.options);
+                        self.after_fetch(wanted, next);
+                    }
+                    (ticket, _) => self.lead(wanted, ticket),
+                }
+            }
+        }
+    }
+
+    fn after_fetch(&mut self, wanted @ (position, need): Wanted, next: AfterFetch<'a>) {
+        let (clock, options) = (&self.meter().clock, &self.request.options);
+        match next {
+            AfterFetch::Answer(value) if need == Need::Refresh => {
+                self.answers.push((position, value))
+            }
+            AfterFetch::Answer(value) => self.answer(position, value, None),
+            // A caller has the old value to answer with.
+            AfterFetch::Busy(_) if need == Need::Refresh && !self.is_background => {
+                self.skip(position)
+            }
+            // A flight's second leader has done its waiting, maybe for this very lease.
+            AfterFetch::Busy(ticket)
+                if self.patience.lasts(options, clock) && ticket.is_first_leader() =>
+            {
+                self.elsewhere.push((wanted, ticket));
+            }
+            AfterFetch::Busy(ticket) | AfterFetch::Load(ticket) => self.lead(wanted, Some(ticket)),
+        }
+    }
+
+    /// Returns false if, by the time that it had a permit, other loads had taken over all its keys.
+    async fn start_query(&mut self) -> Result<bool, Unavailable> {
+        let mut permit = None;
+        if let Some(limits) = self.request.options.limits.clone() {
+            let (meter, probe) = (self.meter(), Probe::new(self.loader.progress.clone()));
+            let reserved =
+                reserve(&limits, probe.clone()).await.map_err(|why| why.counted(meter))?;
+            let round = mem::take(&mut self.loading).into_iter().zip(mem::take(&mut self.tickets));
+            for (wanted, ticket) in round {
+                match ticket.as_ref().is_none_or(Ticket::confirm) {
+                    true => self.lead(wanted, ticket),
+                    false => self.unclaimed.push(wanted),
+                }
+            }
+            if self.loading.is_empty() {
+                return Ok(false);
+            }
+            let permit = permit.insert(Box::new(reserved));
+            permit.admit(probe).await.map_err(|why| why.counted(meter))?;
+        }
+        let (core, loader) = (self.method.core(), self.loader.clone());
+        let now = core.meter.clock.now();
+        self.query =
+            Some(Query::start(core, loader, permit, self.timeout, self.is_background, now));
+        Ok(true)
+    }
+
+    fn after_wait(
+        &mut self,
+        wanted: Wanted,
+        waited: Waited<'a>,
+        errors: ErrorType,
+        caller: &Caller,
+    ) -> Result<(), Failure> {
+        self.take_outcome(wanted, waited, errors)?;
+        if !(self.loading.is_empty() && self.unclaimed.is_empty()) {
+            // A leader that gave up one key has likely given up more, and one round can take them all.
+            for (wanted, follower) in mem::take(&mut self.following) {
+                match follower.without_waiting(caller) {
+                    Ok(waited) => self.take_outcome(wanted, waited, errors)?,
+                    Err(follower) => self.following.push((wanted, follower)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_outcome(
+        &mut self,
+        wanted: Wanted,
+        waited: Waited<'a>,
+        errors: ErrorType,
+    ) -> Result<(), Failure> {
+        // A batch and its single method may differ in what they can return.
+        let can_return = |failure: &Failure| match failure {
+            Failure::Error(shared) => errors == Some((**shared).type_id()),
+            Failure::Refused(_) => self.request.options.expect_refusals(),
+        };
+        match waited {
+            Waited::Value(value) => self.answer(wanted.0, value, Some(Counter::Coalesced)),
+            Waited::Failed(failure) if can_return(&failure) => {
+                self.meter().count(Counter::Coalesced);
+                return Err(failure);
+            }
+            Waited::Failed(_) | Waited::Retry => self.unclaimed.push(wanted),
+            Waited::Lead(ticket) => self.lead(wanted, Some(ticket)),
+            Waited::Deadlocked => self.lead(wanted, None),
+            Waited::TimedOut => {
+                self.use_stale_value(wanted.0).ok_or(Failure::Refused(Unavailable::TimedOut))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The positions of the keys to load.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.loading.iter().map(|&(position, _)| position)
+    }
+
+    pub fn query(&self) -> &Query<'a> {
+        self.query.as_ref().expect("the step was `Load`")
+    }
+
+    /// `value_at` gives the value of the nth of the `positions`, or `None` if that is not certain.
+    pub fn succeed<'v>(&mut self, value_at: &dyn Fn(usize) -> Option<ValueRef<'v>>) {
+        let mut query = self.query.take().expect("the step was `Load`");
+        query.succeed(&mut self.tickets, &self.request.options, value_at);
+        self.tickets.clear();
+        for (nth, (position, need)) in mem::take(&mut self.loading).into_iter().enumerate() {
+            if need == Need::Value {
+                self.note(position, value_at(nth).flatten().is_none());
+            }
+        }
+    }
+
+    /// `shared` is what waiters can have of the failure. Returns whether the call can go on, as
+    /// each key has a stale value to stand in.
+    pub fn fail(&mut self, shared: Option<Failure>) -> bool {
+        let mut query = self.query.take().expect("the step was `Load`");
+        let stale = query.fail(&mut self.tickets, shared);
+        self.cover(stale)
+    }
+
+    fn cover(&mut self, stale: Vec<Option<AnyValue>>) -> bool {
+        self.tickets.clear();
+        let round = mem::take(&mut self.loading).into_iter().zip(stale);
+        let missing = round.filter(|((_, need), _)| *need == Need::Value);
+        let covered: Option<Vec<_>> =
+            missing.map(|((position, _), it)| Some((position, it?))).collect();
+        let Some(covered) = covered else {
+            self.note_failure();
+            return false;
+        };
+        for (position, value) in covered {
+            self.answer(position, value, Some(Counter::StaleHits));
+        }
+        true
+    }
+
+    fn use_stale_value(&mut self, position: usize) -> Option<()> {
+        let (value, _) = self.request.at(position, |key| key.copy())?;
+        self.answer(position, value, Some(Counter::StaleHits));
+        Some(())
+    }
+
+    fn give_up(&self, failure: Failure) -> Step {
+        self.note_failure();
+        Step::Failed(failure)
+    }
+
+    fn answer(&mut self, position: usize, value: AnyValue, how: Option<Counter>) {
+        if let Some(how) = how.filter(|_| !self.is_background) {
+            self.meter().count(how);
+        }
+        self.note(position, value.is_none());
+        self.answers.push((position, value));
+    }
+
+    /// Tells the statistics and alerts how a miss ended. A deferred miss was noted when its caller
+    /// got the fallback, so all that is left to note of it is a null.
+    fn note(&self, position: usize, is_null: bool) {
+        if is_null {
+            self.meter().count(Counter::NullMisses);
+            let key = || self.request.at(position, |key| key.describe());
+            self.meter().note_absent(&key, &|| self.request.caller.clone());
+        } else if !self.is_background {
+            self.meter().note_miss();
+        }
+    }
+
+    fn note_failure(&self) {
+        if !self.is_background {
+            self.meter().note_miss();
+        }
+    }
+}
+
+impl Drop for Miss<'_> {
+    fn drop(&mut self) {
+        self.request.forget_refreshes(&self.skipped);
+    }
+}
+
+/// Waits for a permit, and if that takes time, tells those who wait for an enclosing load.
+async fn reserve(limits: &Limits, probe: Probe) -> Result<Permit, Unavailable> {
+    let mut reserving = pin!(limits.reserve(probe));
+    if let Some(reserved) = poll_once(&mut reserving).await {
+        return reserved;
+    }
+    let _wait = Wait::for_permit(limits);
+    reserving.await
+}

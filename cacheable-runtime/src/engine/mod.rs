@@ -1,0 +1,18 @@
+//! A cached method at work: its hit, its one miss path and its one write path.
+
+mod context;
+mod hit;
+mod key;
+mod method;
+pub(crate) mod miss;
+mod options;
+mod scope;
+mod sweep;
+pub(crate) mod write;
+
+pub(crate) use context::Context;
+pub(crate) use hit::Answered;
+pub(crate) use key::AnyKey;
+pub(crate) use method::{AnyMethod, Core, Method};
+pub use options::{DescribeKey, Options, Setup, size};
+pub(crate) use scope::{BoundKeys, Scope};

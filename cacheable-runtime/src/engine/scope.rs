@@ -1,0 +1,129 @@
+//! Hides the bound key parts, so that a trait can declare a handle without knowing them.
+
+use std::sync::Arc;
+
+use super::key::KeyOf;
+use super::write::{Reach, Target};
+use super::{Answered, AnyKey, AnyMethod, Method, Options};
+use crate::guard::{Guard, GuardError, Scan};
+use crate::stats::Describe;
+use crate::table::Item;
+use crate::tier::{Receipt, Written};
+use crate::time::Nanos;
+use crate::types::{Key, View};
+
+/// A method's keys that share their bound parts, and the options that were read with those.
+pub(crate) struct Scope<K: ?Sized> {
+    pub options: Options,
+    pub keys: K,
+}
+
+pub(crate) trait BoundKeys<K: Key>: Send + Sync {
+    fn method(&self) -> &dyn AnyMethod;
+    /// Completes a key with the bound parts.
+    fn with_key(&self, key: K::View<'_>, act: &mut dyn FnMut(&dyn AnyKey));
+
+    // These two are quick enough for a second dynamic call to show.
+    fn lookup(
+        &self,
+        key: K::View<'_>,
+        now: Nanos,
+        caller: Describe<'_>,
+        take: &mut dyn FnMut(Item<'_>),
+    ) -> Answered<()>;
+    fn invalidate(&self, key: K::View<'_>) -> Receipt;
+
+    /// A write to all of the method's keys, or to one of these that is not known.
+    fn target(&self, is_all: bool, doubt_lasts: Nanos) -> Box<dyn Target>;
+    fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError>;
+    /// Shares the guard in force, or adopts a shared one of this kind. `None` without Redis.
+    fn exchange_guard(&self, adopted: Option<Guard<K>>) -> Option<Receipt>;
+}
+
+struct Bound<B: Key, K: Key> {
+    method: Arc<Method<B, K>>,
+    parts: B::Stored,
+}
+
+impl<K: Key> Scope<dyn BoundKeys<K>> {
+    #[inline]
+    pub fn new<B: Key>(method: Arc<Method<B, K>>, parts: B::Stored, options: Options) -> Arc<Self> {
+        let options = options.for_tiers(method.core.has_tier);
+        Arc::new(Scope { options, keys: Bound { method, parts } })
+    }
+
+    #[inline]
+    pub fn at<R>(&self, key: K::View<'_>, act: impl FnOnce(&dyn AnyKey) -> R) -> R {
+        once(act, |act| self.keys.with_key(key, act))
+    }
+}
+
+/// Gets a result out of a dynamic call, which can be given only an `FnMut` that returns nothing.
+#[inline]
+pub(super) fn once<R>(
+    act: impl FnOnce(&dyn AnyKey) -> R,
+    call: impl FnOnce(&mut dyn FnMut(&dyn AnyKey)),
+) -> R {
+    let (mut act, mut result) = (Some(act), None);
+    call(&mut |key| result = act.take().map(|act| act(key)));
+    result.expect("the closure is called once")
+}
+
+impl<B: Key, K: Key> Bound<B, K> {
+    #[inline(always)]
+    fn whole<'a, 'k: 'a>(&'a self, key: K::View<'k>) -> KeyOf<'a, B, K> {
+        let key: View<'a, B, K> = (B::view(&self.parts), K::shorten(key));
+        KeyOf { method: &self.method, hash: self.method.hash(key), key }
+    }
+
+    fn own_parts(&self) -> B::Stored {
+        B::store(B::view(&self.parts))
+    }
+}
+
+impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
+    fn method(&self) -> &dyn AnyMethod {
+        &*self.method
+    }
+
+    fn with_key(&self, key: K::View<'_>, act: &mut dyn FnMut(&dyn AnyKey)) {
+        act(&self.whole(key));
+    }
+
+    fn lookup(
+        &self,
+        key: K::View<'_>,
+        now: Nanos,
+        caller: Describe<'_>,
+        take: &mut dyn FnMut(Item<'_>),
+    ) -> Answered<()> {
+        let KeyOf { method, hash, key } = self.whole(key);
+        method.lookup(hash, key, now, caller, take)
+    }
+
+    fn invalidate(&self, key: K::View<'_>) -> Receipt {
+        self.whole(key).invalidate()
+    }
+
+    fn target(&self, is_all: bool, doubt_lasts: Nanos) -> Box<dyn Target> {
+        let written = if is_all { Written::All } else { Written::Unknown(Some(self.own_parts())) };
+        Box::new(Reach { method: Arc::clone(&self.method), written, doubt_lasts })
+    }
+
+    fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError> {
+        let guards = match self.method.core.context.disabled {
+            // No call ever asks these.
+            true => self.method.new_guards(),
+            false => Arc::clone(self.method.guards()),
+        };
+        guards.start_scan(B::view(&self.parts), guard)
+    }
+
+    fn exchange_guard(&self, adopted: Option<Guard<K>>) -> Option<Receipt> {
+        let (tier, guards) = (self.method.tier.clone()?, Arc::clone(self.method.guards()));
+        Some(match adopted {
+            Some(guard) => tier.adopt_guard(guards, self.own_parts(), guard),
+            None => tier.share_guard(guards, self.own_parts()),
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! The guards over one set of keys, finished and unfinished, and how writes reach them.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::quality::RandomState;
+
+use super::GuardError;
+use super::key_set::KeySet;
+use crate::sync::Mutex;
+use crate::table::{ItemType, NewEntry, Table, Urgency, Writer};
+use crate::time::{Clock, NEVER, Nanos, SECOND};
+use crate::types::{Key, Stored, View};
+
+/// With more keys than this in doubt, any key may be.
+const MAX_IN_DOUBT: usize = 65_536;
+
+/// One guard for each value of the bound key parts `B`, such as a tenant.
+pub(crate) struct Guards<B: Key, K: Key> {
+    /// The items are [`Tenant`]s. Lookups and writes read them without a lock.
+    tenants: Table<B::Stored, (), ()>,
+    /// The one that the `hash` of every key given here comes from.
+    pub(super) hasher: RandomState,
+    pub(super) clock: Clock,
+    /// A hash that is the same in every process, if these guards may be shared.
+    pub(super) stable_hash: Option<Box<dyn super::key_set::Numbering<K>>>,
+    doubts: Mutex<Doubts<Stored<B, K>>>,
+    next_expiry: AtomicU64,
+}
+
+/// Never changed in the table, only replaced.
+struct Tenant<K: Key> {
+    in_force: Option<Arc<KeySet<K>>>,
+    building: Vec<Arc<KeySet<K>>>,
+}
+
+impl<K: Key> Clone for Tenant<K> {
+    fn clone(&self) -> Self {
+        Self { in_force: self.in_force.clone(), building: self.building.clone() }
+    }
+}
+
+/// Writes that may commit after a scan which starts now has passed their rows.
+struct Doubts<K> {
+    keys: HashMap<u64, (Arc<K>, Nanos)>,
+    any_key_until: Nanos,
+    next_tidy: Nanos,
+}
+
+impl<B: Key, K: Key> Guards<B, K> {
+    pub fn new(
+        hasher: RandomState,
+        clock: Clock,
+        stable_hash: Option<fn(K::View<'_>) -> u64>,
+    ) -> Self {
+        Self {
+            tenants: Table::new(1, ItemType::of::<Tenant<K>>(), Arc::default()),
+            hasher,
+            clock,
+            stable_hash: stable_hash.map(super::key_set::numbering),
+            doubts: Mutex::new(Doubts { keys: HashMap::new(), any_key_until: 0, next_tidy: 0 }),
+            next_expiry: AtomicU64::new(NEVER),
+        }
+    }
+
+    #[inline(always)]
+    fn read<R>(&self, bound: B::View<'_>, look: impl FnOnce(&Tenant<K>) -> R) -> Option<R> {
+        let matches = move |stored: &_| B::matches(bound, stored);
+        let tenant = self.tenants.reader().find(self.hasher.hash_one(bound), matches)?;
+        Some(look(tenant.entry().item()?.get()))
+    }
+
+    /// Whether a guard knows that the key has no row.
+    #[inline(never)]
+    pub fn rule_out(&self, hash: u64, (bound, key): View<'_, B, K>, now: Nanos) -> bool {
+        let rules_out = |tenant: &Tenant<K>| {
+            let guard = tenant.in_force.as_ref()?;
+            Some(!guard.contains(hash, key) && self.clock.is_before(now, guard.expires_at))
+        };
+        self.read(bound, rules_out) == Some(Some(true))
+    }
+
+    /// Lets a key through every guard, including those that are being built.
+    pub fn admit(&self, hash: u64, (bound, key): View<'_, B, K>) {
+        self.read(bound, |Tenant { in_force, building }| {
+            in_force.iter().chain(building).for_each(|guard| guard.admit(hash, key));
+        });
+    }
+
+    /// Has every scan that starts before `until` admit the key.
+    pub fn doubt(&self, hash: u64, key: &Arc<Stored<B, K>>, until: Nanos) {
+        let (mut passed, now) = (Vec::new(), self.clock.now());
+        let mut doubts = self.doubts.lock();
+        if now >= doubts.next_tidy {
+            doubts.next_tidy = now + SECOND;
+            passed.extend(doubts.keys.extract_if(|_, (_, until)| *until <= now));
+        }
+        if doubts.keys.len() < MAX_IN_DOUBT {
+            let doubt = doubts.keys.entry(hash).or_insert_with(|| (Arc::clone(key), until));
+            doubt.1 = doubt.1.max(until);
+        } else {
+            doubts.any_key_until = doubts.any_key_until.max(until);
+        }
+    }
+
+    /// Voids every scan that starts before `until`.
+    pub fn doubt_any_key(&self, until: Nanos) {
+        let mut doubts = self.doubts.lock();
+        doubts.any_key_until = doubts.any_key_until.max(until);
+    }
+
+    /// Removes the guard of some bound key parts, or of all, and voids their running scans.
+    pub fn open(&self, bound: Option<B::View<'_>>) {
+        match bound {
+            Some(bound) => self.change(bound, |tenant| {
+                (tenant.in_force, tenant.building) = (None, Vec::new());
+            }),
+            None => self.write(|table| table.clear()),
+        }
+    }
+
+    /// From here on, writes admit their keys to `guard` as well.
+    pub(super) fn start_building(&self, bound: B::View<'_>, guard: &Arc<KeySet<K>>) {
+        self.change(bound, |tenant| tenant.building.push(Arc::clone(guard)));
+        let (doubts, now) = (self.doubts.lock(), self.clock.now());
+        if now < doubts.any_key_until {
+            drop(doubts);
+            return self.stop_building(bound, guard);
+        }
+        for (&hash, (key, _)) in doubts.keys.iter().filter(|(_, (_, until))| now < *until) {
+            if B::matches(bound, &key.0) {
+                guard.admit(hash, K::view(&key.1));
+            }
+        }
+    }
+
+    pub(super) fn stop_building(&self, bound: B::View<'_>, guard: &Arc<KeySet<K>>) {
+        self.change(bound, |tenant| tenant.building.retain(|other| !Arc::ptr_eq(other, guard)));
+    }
+
+    pub(super) fn install(
+        &self,
+        bound: B::View<'_>,
+        guard: &Arc<KeySet<K>>,
+    ) -> Result<(), GuardError> {
+        self.change(bound, |Tenant { in_force, building }| {
+            let position = building.iter().position(|other| Arc::ptr_eq(other, guard));
+            let guard = building.remove(position.ok_or(GuardError::Outdated)?);
+            // Of two scans that overlap, the later one has seen more.
+            if !in_force.as_ref().is_some_and(|old| old.is_later_than(&guard)) {
+                self.next_expiry.fetch_min(guard.expires_at, Relaxed);
+                *in_force = Some(guard);
+            }
+            Ok(())
+        })
+    }
+
+    #[cfg(feature = "redis")]
+    pub(super) fn in_force(&self, bound: B::View<'_>) -> Option<Arc<KeySet<K>>> {
+        self.read(bound, |tenant| tenant.in_force.clone())?
+    }
+
+    /// Frees the guards that are past their age.
+    pub fn sweep(&self, now: Nanos) {
+        if now < self.next_expiry.load(Relaxed) {
+            return;
+        }
+        self.write(|table| {
+            let mut next_expiry = NEVER;
+            for id in Vec::from_iter(table.ids()) {
+                match Self::tenant(table, id) {
+                    Tenant { in_force: Some(guard), building }
+                        if now >= guard.expires_at && building.is_empty() =>
+                    {
+                        table.remove(id);
+                    }
+                    Tenant { in_force: Some(guard), .. } => {
+                        next_expiry = next_expiry.min(guard.expires_at);
+                    }
+                    Tenant { in_force: None, .. } => {}
+                }
+            }
+            self.next_expiry.store(next_expiry, Relaxed);
+        });
+    }
+
+    /// How many guards are in force, and how many of those are overfilled.
+    pub fn count(&self, now: Nanos) -> (u64, u64) {
+        self.write(|table| {
+            let guards = table.ids().filter_map(|id| Self::tenant(table, id).in_force.as_ref());
+            guards.filter(|guard| now < guard.expires_at).fold(
+                (0, 0),
+                |(all, overfilled), guard| {
+                    (all + 1, overfilled + u64::from(guard.filter.is_overfilled()))
+                },
+            )
+        })
+    }
+
+    fn tenant<'a>(table: &'a Writer<'_, B::Stored>, id: u32) -> &'a Tenant<K> {
+        table.get(id).and_then(|entry| entry.item()).expect("the id is a tenant's").get()
+    }
+
+    fn change<R>(&self, bound: B::View<'_>, change: impl FnOnce(&mut Tenant<K>) -> R) -> R {
+        let (hash, mut key) = (self.hasher.hash_one(bound), Some(B::store(bound)));
+        self.write(|table| {
+            let old = table.find(hash, |stored| B::matches(bound, stored)).map(|old| old.id());
+            let empty = || Tenant { in_force: None, building: Vec::new() };
+            let mut tenant = old.map_or_else(empty, |old| Self::tenant(table, old).clone());
+            let result = change(&mut tenant);
+            let is_empty = tenant.in_force.is_none() && tenant.building.is_empty();
+            if let Some(key) = key.take_if(|_| !is_empty && table.has_room()) {
+                table.insert(NewEntry { hash, key, value: &mut Some(tenant), fresh_until: 0 }, old);
+            } else if let Some(old) = old {
+                table.remove(old);
+            }
+            result
+        })
+    }
+
+    /// A filter can be large, so one that has been replaced is freed at once.
+    fn write<R>(&self, change: impl FnOnce(&mut Writer<'_, B::Stored>) -> R) -> R {
+        self.tenants.write(0, Default::default, |mut table, ()| {
+            table.reclaim(Urgency::Now);
+            change(&mut table)
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Leave to run one load, which that load lends to the loads nested in it.
+//!
+//! A parent that waits for its children makes no query, so its slot serves them, one at a time. That
+//! is why recursion works under a cap of one. Children are never refused, as that would only waste
+//! their parent's work: they wait.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::thread;
+
+use futures_lite::FutureExt;
+
+use super::breaker::Pass;
+use super::{Limits, Unavailable};
+use crate::sync::thread_local;
+use crate::wait::{Probe, Semaphore, Slot};
+
+thread_local! {
+    /// The permits of the bodies that this thread is inside.
+    static ENCLOSING: RefCell<Vec<Arc<Lender>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The part of a permit that nested loads use.
+struct Lender {
+    limits: Limits,
+    /// With a cap on loads: the slot, and the turns that children take at it.
+    slot: Option<(Slot, Arc<Semaphore>)>,
+}
+
+impl Lender {
+    /// The innermost of the enclosing loads that has a permit from `limits`.
+    fn enclosing(limits: &Limits) -> Option<Arc<Self>> {
+        let find = |permits: &RefCell<Vec<Arc<Self>>>| {
+            permits.borrow().iter().rfind(|permit| permit.limits.is(limits)).cloned()
+        };
+        ENCLOSING.try_with(find).ok()?
+    }
+}
+
+pub(crate) struct Permit {
+    // First, so that the breaker has heard before the next call gets the slot.
+    pass: Option<Pass>,
+    lender: Arc<Lender>,
+    is_nested: bool,
+}
+
+impl Limits {
+    /// Those that the running code's enclosing loads have permits from.
+    pub(crate) fn held() -> Vec<Self> {
+        let list = |permits: &RefCell<Vec<Arc<Lender>>>| {
+            permits.borrow().iter().map(|permit| permit.limits.clone()).collect()
+        };
+        ENCLOSING.try_with(list).unwrap_or_default()
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        Lender::enclosing(self).is_some()
+    }
+
+    /// Waits for a place among the running loads. [`Permit::admit`] has yet to allow the load.
+    pub(crate) async fn reserve(&self, load: Probe) -> Result<Permit, Unavailable> {
+        let limits = &*self.0;
+        let parent = Lender::enclosing(self);
+        let now = limits.clock.now();
+        // `admit` asks the breaker again: a call should not queue in vain, and it may open meanwhile.
+        if parent.is_none() && limits.breaker.as_ref().is_some_and(|breaker| breaker.refuses(now)) {
+            return Err(Unavailable::BreakerOpen);
+        }
+        let slot = match (&limits.slots, parent.as_ref().and_then(|parent| parent.slot.as_ref())) {
+            (None, _) => None,
+            (Some(slots), Some((_, turns))) => {
+                let borrowed = async { Some(turns.borrow(load).await) };
+                borrowed.or(slots.acquire(None)).await
+            }
+            (Some(slots), None) => {
+                let queued = slots.acquire(Some(limits.max_queued));
+                let slot = limits.clock.before(limits.clock.after(limits.max_wait), queued).await;
+                Some(slot.flatten().ok_or(Unavailable::Overloaded)?)
+            }
+        };
+        let slot = slot.map(|slot| (slot, Semaphore::new(1, &limits.clock)));
+        let lender = Arc::new(Lender { limits: self.clone(), slot });
+        Ok(Permit { pass: None, lender, is_nested: parent.is_some() })
+    }
+}
+
+impl Permit {
+    /// Applies the breaker and the rate.
+    pub async fn admit(&mut self, load: Probe) -> Result<(), Unavailable> {
+        let limits = &*self.lender.limits.0;
+        if let Some(breaker) = limits.breaker.as_ref().filter(|_| !self.is_nested) {
+            self.pass = Some(breaker.pass().ok_or(Unavailable::BreakerOpen)?);
+        }
+        match &limits.rate {
+            Some(rate) if self.is_nested => rate.wait(load).await,
+            Some(rate) if !rate.admit() => return Err(Unavailable::RateLimited),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Hold the result while the load's body runs.
+    pub fn lend(&self) -> Lending {
+        let _ = ENCLOSING.try_with(|permits| permits.borrow_mut().push(Arc::clone(&self.lender)));
+        Lending(())
+    }
+
+    pub fn finish(&mut self, succeeded: bool) {
+        if let Some(pass) = &mut self.pass {
+            pass.succeeded = Some(succeeded);
+        }
+    }
+}
+
+impl Drop for Permit {
+    /// A panic is a failure. A cancelled load says nothing about the database.
+    fn drop(&mut self) {
+        if let (Some(pass), true) = (&mut self.pass, thread::panicking()) {
+            pass.succeeded.get_or_insert(false);
+        }
+    }
+}
+
+pub(crate) struct Lending(());
+
+impl Drop for Lending {
+    fn drop(&mut self) {
+        let _ = ENCLOSING.try_with(|permits| permits.borrow_mut().pop());
+    }
+}

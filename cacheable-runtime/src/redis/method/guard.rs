@@ -1,0 +1,166 @@
+//! Passing a guard to other nodes, so that they need not scan the database.
+//!
+//! The copy in Redis has the stream position that it is complete up to. A node that adopts it
+//! admits every key written since, and gives up if the stream no longer shows them all.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{RemoteMethod, SharedKey, WholeKey};
+use crate::guard::{Adoption, Guard, Guards, Image};
+use crate::redis::format::entry::{Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES};
+use crate::redis::format::message::{Change, Position, Scope};
+use crate::redis::format::{self, names, token};
+use crate::redis::namespace::Failure;
+use crate::redis::server::commands;
+use crate::tier::RedisError;
+use crate::time::nanos;
+
+/// A position's two numbers, and the guard as of then.
+type Snapshot<K> = (u64, u64, Image<K>);
+
+const MISSING: &str = "no node has shared a whole one of this `version`, or it has expired";
+const OUTDATED: &str = "the shared one may lack rows that were written since";
+
+impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
+    pub(super) async fn upload_guard(
+        self: Arc<Self>,
+        guards: Arc<Guards<B, K>>,
+        bound: B::Stored,
+    ) -> Result<(), Failure> {
+        let Position(millis, sequence) = self.namespace.position().unwrap_or_default();
+        let (text, bytes, age, left) = self
+            .elsewhere(move |this| {
+                let (image, age, left) =
+                    guards.image(&bound).ok_or("this node has none in force")?;
+                let snapshot: Snapshot<K> = (millis, sequence, image);
+                let bytes =
+                    rmp_serde::to_vec(&snapshot).map_err(|_| "its keys fail to serialize")?;
+                Ok((this.text_of_bound(bound)?, bytes, age, left))
+            })
+            .await?;
+        let left = Duration::from_nanos(left).min(LONGEST_LIFE);
+        let token = token();
+        // A piece that is not full marks the end. The first goes last, as readers start there.
+        for number in (0..=bytes.len() / MAX_PAYLOAD_BYTES).rev() {
+            let rest = &bytes[number * MAX_PAYLOAD_BYTES..];
+            let piece = Entry {
+                generation: 0,
+                token,
+                content: Some(Content {
+                    version: self.version,
+                    lifetime: Duration::from_nanos(age) + left,
+                    payload: Some(&rest[..rest.len().min(MAX_PAYLOAD_BYTES)]),
+                }),
+            };
+            let key = names::guard(&self.namespace.name, &self.name, &text, number);
+            let set = commands::set(&key, &piece.encode(&key), left);
+            let replies = self.namespace.server().send_if_room(vec![vec![set]]).await?;
+            if replies != [redis::Value::Okay] {
+                return Err(self.no_guard("Redis is out of memory"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn download_guard(
+        self: Arc<Self>,
+        guards: Arc<Guards<B, K>>,
+        bound: B::Stored,
+        guard: Guard<K>,
+    ) -> Result<(), Failure> {
+        let (text, bound) = self
+            .elsewhere(|this| Ok((this.text_of_bound(B::store(B::view(&bound)))?, bound)))
+            .await?;
+        let (bytes, age, left) = self.read_pieces(&text).await?;
+        let (mut position, mut adoption) = self
+            .elsewhere(move |_| {
+                let unreadable =
+                    "the shared one is of another kind, or hashes its keys differently";
+                let (millis, sequence, image) =
+                    format::value::decode::<Snapshot<K>>(&bytes).ok_or(unreadable)?;
+                let adoption = guards.start_adoption(bound, guard, image, nanos(age), nanos(left));
+                Ok((Position(millis, sequence), adoption.ok_or(unreadable)?))
+            })
+            .await?;
+
+        // New writes now reach it directly. Earlier ones, this node's too, are in the stream.
+        self.namespace.flush().await.map_err(Failure::Other)?;
+        let end = self.namespace.reach_end_of_stream().await?;
+        if end < position {
+            return Err(self.no_guard(OUTDATED));
+        }
+        while position < end {
+            let changes = self.namespace.changes_after(&mut position).await?;
+            let replay = move |this: &Self| {
+                let replayed = changes.and_then(|changes| this.replay(&changes, &adoption));
+                replayed.map(|()| adoption).ok_or(OUTDATED)
+            };
+            adoption = self.elsewhere(replay).await?;
+        }
+        self.elsewhere(move |_| {
+            adoption.finish().map_err(|_| "it is past `max_age`, or was cleared meanwhile")
+        })
+        .await
+    }
+
+    /// The pieces joined, their age and their life left.
+    async fn read_pieces(&self, bound: &str) -> Result<(Vec<u8>, Duration, Duration), Failure> {
+        let (mut bytes, mut first) = (Vec::new(), None);
+        loop {
+            let number = bytes.len() / MAX_PAYLOAD_BYTES;
+            let key = names::guard(&self.namespace.name, &self.name, bound, number);
+            let read =
+                self.namespace.server().read(self.generation_keys.clone(), [key.clone()].into());
+            let stored = read.await?.entries.remove(0);
+            let piece = Entry::decode(&key, &stored.bytes).and_then(|entry| {
+                let content = entry.content.filter(|content| content.version == self.version)?;
+                let left = stored.left?.min(content.lifetime);
+                let (token, age, left) =
+                    *first.get_or_insert((entry.token, content.lifetime - left, left));
+                (entry.token == token).then_some((content.payload?, age, left))
+            });
+            let (payload, age, left) = piece.ok_or_else(|| self.no_guard(MISSING))?;
+            bytes.extend(payload);
+            if payload.len() < MAX_PAYLOAD_BYTES {
+                return Ok((bytes, age, left));
+            }
+        }
+    }
+
+    /// `None` if one of the writes would have removed the guard.
+    fn replay(&self, changes: &[Change], adoption: &Adoption<B, K>) -> Option<()> {
+        let targets = changes.iter().flat_map(|change| &change.targets);
+        for target in targets.filter(|target| target.is_for(&self.name)) {
+            let Scope::Key(text) = &target.scope else {
+                return None;
+            };
+            adoption.admit(format::key::decode::<WholeKey<B, K>>(text)?.view());
+        }
+        Some(())
+    }
+
+    fn text_of_bound(&self, bound: B::Stored) -> Result<String, &'static str> {
+        if !self.owns_name {
+            return Err("another method on this Cache has the same `remote` name");
+        }
+        let text = format::key::encode(&WholeKey::<(), B>(((), bound)));
+        text.map_err(|_| "its `key(..)` parts do not decode back to equal ones")
+    }
+
+    /// Keeps users' code, and copies of whole filters, off the I/O thread.
+    async fn elsewhere<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, &'static str> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let this = self.clone();
+        let outcome = tokio::task::spawn_blocking(move || work(&this)).await;
+        let outcome = outcome.unwrap_or(Err("a key's own code panicked"));
+        outcome.map_err(|why| self.no_guard(why))
+    }
+
+    fn no_guard(&self, why: &str) -> Failure {
+        let message = format!("`{}` cannot pass a guard through Redis: {why}", self.label);
+        Failure::Other(RedisError::NotShared(message))
+    }
+}

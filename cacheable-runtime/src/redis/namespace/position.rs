@@ -1,0 +1,143 @@
+//! A node's position in its namespace's stream.
+//!
+//! It means that every write up to there has been applied to the local copies. When that can no
+//! longer be shown, the copies are dropped and the position starts afresh.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::Value;
+
+use super::subscriber::MESSAGES_PER_READ;
+use super::{Namespace, Status};
+use crate::redis::format::message::{self, Change, Message, Position, Target};
+use crate::redis::server::{Outage, commands};
+use crate::tier::Announcement;
+
+impl Namespace {
+    /// Applies messages up to the first that does not follow on, if any; then returns `false`.
+    pub(super) async fn receive(self: &Arc<Self>, messages: Vec<Message>) -> bool {
+        let start = self.position().unwrap_or_default();
+        let mut position = start;
+        let mut changes = Vec::new();
+        let mut unbroken = true;
+        for message in messages.into_iter().filter(|m| m.position > start) {
+            let Some(body) = message.following(&mut position) else {
+                unbroken = false;
+                break;
+            };
+            if body.from != self.node {
+                changes.push(body.change);
+            }
+        }
+        if !changes.is_empty() {
+            unbroken &= self.apply_elsewhere(changes).await;
+        }
+        self.update(|state| {
+            state.position = Some(position);
+            state.missed_messages |= !unbroken;
+        });
+        unbroken
+    }
+
+    /// Makes sure that the position is in the stream, and returns the stream's last position.
+    pub(super) async fn check_stream(self: &Arc<Self>) -> Result<Position, Outage> {
+        let (head, now) = self.end_of_stream().await?;
+        let (position, missed_messages, was_cut_off) = {
+            let state = self.state.lock();
+            let cut_off = matches!(state.status, Status::CutOff(_));
+            let position = state.position.filter(|p| *p != Position::START);
+            (position, state.missed_messages, cut_off)
+        };
+        let Some(position) = position else {
+            // Copies may have been stored ever since the Cache was built, so start from there.
+            let age = self.built.elapsed().as_millis() as u64;
+            let built = Position(now.saturating_sub(age + 1), u64::MAX);
+            match self.last_position(built).await? {
+                _ if missed_messages => self.start_afresh(head).await,
+                // The stream may have been emptied in that time.
+                None if was_cut_off => self.start_afresh(head).await,
+                found => self.update(|state| state.position = Some(found.unwrap_or_default())),
+            }
+            return Ok(head);
+        };
+        if position == head && !missed_messages {
+            return Ok(head);
+        }
+        match self.last_position(position).await? {
+            Some(found) if found == position && !missed_messages => {}
+            Some(found) if found < position => {
+                // Redis has gone back in time, and with it entries that were invalidated.
+                self.announce_everything(&mut Announcement::default());
+                self.start_afresh(head).await;
+            }
+            _ => self.start_afresh(head).await,
+        }
+        Ok(head)
+    }
+
+    /// Waits until this node has applied the stream's last message, and returns where that is.
+    pub(in crate::redis) async fn reach_end_of_stream(&self) -> Result<Position, Outage> {
+        let (end, _) = self.end_of_stream().await?;
+        self.reach(end).await?;
+        Ok(end)
+    }
+
+    pub(super) async fn reach(&self, position: Position) -> Result<(), Outage> {
+        let reached = self.until(|state| match state.status {
+            Status::CutOff(_) => Some(Err(Outage)),
+            _ => (state.position >= Some(position)).then_some(Ok(())),
+        });
+        let reached = tokio::time::timeout(self.timeout(), reached).await;
+        reached.unwrap_or(Err(Outage))
+    }
+
+    /// Some of the writes that follow `position`, which moves past them. `None` if the stream no
+    /// longer has the next one.
+    pub(in crate::redis) async fn changes_after(
+        &self,
+        position: &mut Position,
+    ) -> Result<Option<Vec<Change>>, Outage> {
+        let range = commands::messages_after(&self.stream, *position, MESSAGES_PER_READ);
+        let reply = self.server().send(vec![vec![range]]).await?;
+        let messages = reply.iter().flat_map(message::decode);
+        let changes: Option<Vec<_>> =
+            messages.map(|m| Some(m.following(position)?.change)).collect();
+        Ok(changes.filter(|changes| !changes.is_empty()))
+    }
+
+    /// The stream's last position and the server's time. A missing stream is started again, which
+    /// every node that followed the old one sees as a gap.
+    async fn end_of_stream(&self) -> Result<(Position, u64), Outage> {
+        let append = commands::append(&self.stream, &self.node, &[]);
+        let reply = self.server().send(vec![vec![append]]).await?.pop();
+        let Some([end, Value::Int(now)]) = reply.as_ref().and_then(Value::as_sequence) else {
+            return Err(Outage);
+        };
+        let end = message::text(end).and_then(Position::parse);
+        Ok((end.ok_or(Outage)?, *now as u64))
+    }
+
+    async fn last_position(&self, end: Position) -> Result<Option<Position>, Outage> {
+        let last = commands::last_message(&self.stream, Some(end));
+        let reply = self.server().send(vec![vec![last]]).await?;
+        Ok(reply.first().and_then(message::first_position))
+    }
+
+    async fn start_afresh(self: &Arc<Self>, head: Position) {
+        let everything = Change { targets: vec![Target::everything()], hold: Duration::ZERO };
+        let dropped = self.apply_elsewhere(vec![everything]).await;
+        self.update(|state| {
+            state.position = Some(head);
+            state.missed_messages = !dropped;
+        });
+    }
+
+    /// Dropping and decoding run users' code, which must not hold up Redis's replies.
+    /// Returns `false` if it panicked.
+    async fn apply_elsewhere(self: &Arc<Self>, changes: Vec<Change>) -> bool {
+        let this = self.clone();
+        let apply = move || changes.iter().for_each(|change| this.apply(change));
+        tokio::task::spawn_blocking(apply).await.is_ok()
+    }
+}

@@ -1,0 +1,146 @@
+//! One method's entries and running loads, split by the keys' hashes so that threads seldom meet.
+//!
+//! Each shard is plain state under one lock. Hits do not take it: they read the table directly.
+
+mod capacity;
+mod flight;
+mod holds;
+mod policy;
+pub(crate) mod step;
+mod store;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use capacity::Capacity;
+pub(crate) use capacity::{Bounds, Shortfall};
+pub(crate) use flight::{
+    Caller, Failure, FlightId, Flights, Join, Leader, LoaderId, Outcome, SharedError, Turn, Turns,
+    Waiter,
+};
+use holds::Holds;
+use store::Ledger;
+pub(crate) use store::{Aging, Freshness, Insertion, Lifetime, Store, Terms};
+
+use crate::reclaim::Readers;
+use crate::stats::Counters;
+use crate::table::{ItemType, Table};
+use crate::time::Nanos;
+
+pub(crate) struct Shards<K> {
+    pub table: Table<K, State<K>, Counters>,
+    capacity: Box<Capacity>,
+}
+
+/// In the order in which a miss uses it, so that it touches few cache lines.
+#[repr(C)]
+pub(crate) struct State<K> {
+    flights: Flights<K>,
+    ledger: Ledger,
+    holds: Holds,
+    deferred: HashMap<u64, Nanos>,
+}
+
+/// A shard whose lock is held.
+pub(crate) struct Shard<'a, K> {
+    pub store: Store<'a, K>,
+    pub flights: &'a mut Flights<K>,
+    pub holds: &'a mut Holds,
+    /// The hashes of the keys that `defer` has a job for, and until when no other is to be queued.
+    pub deferred: &'a mut HashMap<u64, Nanos>,
+}
+
+impl<K> Shards<K> {
+    pub fn new(bounds: Bounds, item_type: ItemType, readers: Arc<Readers<Counters>>) -> Self {
+        let capacity = Box::new(Capacity::new(bounds));
+        Self { table: Table::new(capacity.shards, item_type, readers), capacity }
+    }
+
+    pub fn count(&self) -> usize {
+        self.table.shards()
+    }
+
+    /// The numbers of the shards that may hold anything.
+    pub fn in_use(&self) -> impl Iterator<Item = usize> {
+        (0..self.count()).filter(|&shard| self.table.is_in_use(shard))
+    }
+
+    /// Runs `change` under the lock of the shard of `hash`, then drops what it removed.
+    ///
+    /// `change` must not clone or drop a user's key or value: it returns them instead.
+    #[inline(always)]
+    pub fn lock<R>(&self, hash: u64, change: impl FnOnce(&mut Shard<'_, K>) -> R) -> R {
+        self.lock_number(self.table.shard_of(hash), change)
+    }
+
+    #[inline(always)]
+    pub fn lock_number<R>(&self, shard: usize, change: impl FnOnce(&mut Shard<'_, K>) -> R) -> R {
+        self.table.write(
+            shard,
+            || self.new_state(),
+            #[inline(always)]
+            |table, State { flights, ledger, holds, deferred }| {
+                let store = Store { table, ledger, capacity: &self.capacity };
+                change(&mut Shard { store, flights, holds, deferred })
+            },
+        )
+    }
+
+    #[cold]
+    fn new_state(&self) -> State<K> {
+        State {
+            flights: Flights::default(),
+            ledger: Ledger::new(&self.capacity),
+            holds: Holds::default(),
+            deferred: HashMap::new(),
+        }
+    }
+
+    /// Runs `insert` on the shard of `hash`. If that says that the room for its entry should come
+    /// from other shards, evicts there and runs it once more, without leave to ask again.
+    #[inline(always)]
+    pub fn lock_with_room<R>(
+        &self,
+        hash: u64,
+        mut insert: impl FnMut(&mut Shard<'_, K>, bool) -> Result<R, Shortfall>,
+    ) -> R {
+        let mut found = None;
+        loop {
+            let attempt = self.lock(
+                hash,
+                #[inline(always)]
+                |shard| {
+                    found.inspect(|&room| shard.store.add_room(room));
+                    insert(shard, found.is_none())
+                },
+            );
+            match attempt {
+                Ok(result) => return result,
+                Err(shortfall) => found = Some(self.find_room(shortfall)),
+            }
+        }
+    }
+
+    /// Takes room from the shards that hold more than their share, and failing that from any.
+    #[cold]
+    fn find_room(&self, wanted: Shortfall) -> Shortfall {
+        let (mut found, first) = (0, fastrand::usize(..self.count()));
+        let mut keep = self.capacity.budget(wanted.kind).share;
+        loop {
+            let shards = (first..self.count()).chain(0..first);
+            for shard in shards.filter(|&shard| self.table.is_in_use(shard)) {
+                let rest = Shortfall { weight: wanted.weight - found, ..wanted };
+                found += self.lock_number(shard, |shard| shard.store.give_room(rest, keep));
+                if found >= wanted.weight {
+                    return Shortfall { weight: found, ..wanted };
+                }
+            }
+            if keep == 0 {
+                return Shortfall { weight: found, ..wanted };
+            }
+            // Spreads the rest over all shards, rather than emptying the first.
+            keep = keep.saturating_sub((wanted.weight - found).div_ceil(self.count() as u64));
+            keep -= keep / 8;
+        }
+    }
+}

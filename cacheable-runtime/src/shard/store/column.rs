@@ -1,0 +1,35 @@
+/// A field of every entry, by id, that takes no memory until some entry has it.
+pub(super) struct Column<T>(Vec<Option<T>>);
+
+impl<T> Default for Column<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Column<T> {
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&T> {
+        self.0.get(id as usize)?.as_ref()
+    }
+
+    pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
+        self.0.get_mut(id as usize)?.as_mut()
+    }
+
+    #[inline]
+    pub fn set(&mut self, id: u32, field: Option<T>) {
+        if let Some(place) = self.0.get_mut(id as usize) {
+            *place = field;
+        } else if field.is_some() {
+            self.0.resize_with(id as usize, || None);
+            self.0.push(field);
+        }
+    }
+
+    /// Forgets the ids from `end` on.
+    pub fn shrink(&mut self, end: u32) {
+        self.0.truncate(end as usize);
+        self.0.shrink_to_fit();
+    }
+}

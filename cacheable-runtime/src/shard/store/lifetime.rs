@@ -1,0 +1,122 @@
+//! The ages of an entry: fresh, then due for a refresh, then stale, then gone.
+
+use crate::time::{Nanos, SECOND};
+
+/// The pause after a first failure. It doubles with each one that follows.
+const FIRST_PAUSE: Nanos = SECOND;
+const LONGEST_PAUSE: Nanos = 8 * SECOND;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Lifetime {
+    pub refresh_at: Nanos,
+    pub expires_at: Nanos,
+    pub discard_at: Nanos,
+}
+
+impl Lifetime {
+    #[inline]
+    pub fn fresh_until(&self) -> Nanos {
+        self.refresh_at.min(self.expires_at)
+    }
+}
+
+/// What an entry is good for at some moment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    Fresh,
+    /// Good, but somebody should reload it.
+    Due,
+    /// Expired, and good only in place of a load that fails.
+    Stale,
+    /// Stale, and a load has failed.
+    Failing,
+    /// Stale, and a load has failed so recently that it is too soon for another.
+    BackingOff,
+    Gone,
+}
+
+/// Kept only for entries that outlive their freshness, through `refresh` or `stale`.
+pub(crate) struct Aging {
+    pub lifetime: Lifetime,
+    refresh: Refresh,
+    /// Identifies the latest refresh job, so that the end of an earlier one changes nothing.
+    refresh_job: u32,
+    refresh_failures: u8,
+    load_failures: u8,
+    retry_at: Nanos,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refresh {
+    Idle,
+    Queued,
+    Running,
+}
+
+fn pause(failures: &mut u8, first: Nanos, longest: Nanos) -> Nanos {
+    let pause = first << (*failures).min(32);
+    *failures = failures.saturating_add(1);
+    pause.min(longest)
+}
+
+impl Aging {
+    #[inline]
+    pub fn of(lifetime: Lifetime) -> Option<Self> {
+        (lifetime.fresh_until() < lifetime.discard_at).then_some(Self {
+            lifetime,
+            refresh: Refresh::Idle,
+            refresh_job: 0,
+            refresh_failures: 0,
+            load_failures: 0,
+            retry_at: 0,
+        })
+    }
+
+    pub fn freshness(&self, now: Nanos) -> Freshness {
+        match now {
+            _ if now < self.lifetime.fresh_until() => Freshness::Fresh,
+            _ if now < self.lifetime.expires_at => Freshness::Due,
+            _ if now >= self.lifetime.discard_at => Freshness::Gone,
+            _ if now < self.retry_at => Freshness::BackingOff,
+            _ if self.load_failures > 0 => Freshness::Failing,
+            _ => Freshness::Stale,
+        }
+    }
+
+    fn awaits_refresh(&self) -> bool {
+        self.refresh != Refresh::Idle
+    }
+
+    pub fn awaits_job(&self, job: u32) -> bool {
+        self.awaits_refresh() && self.refresh_job == job
+    }
+
+    /// Returns the id for a new refresh job, unless one is queued. The entry counts as fresh for
+    /// `patience` more, so that hits stay fast. After that another job may start beside this one.
+    pub fn reserve_refresh(&mut self, now: Nanos, patience: Nanos) -> Option<u32> {
+        self.lifetime.refresh_at = now.saturating_add(patience);
+        (self.refresh != Refresh::Queued).then(|| {
+            (self.refresh, self.refresh_job) = (Refresh::Queued, fastrand::u32(..));
+            self.refresh_job
+        })
+    }
+
+    pub fn refresh_started(&mut self) {
+        self.refresh = Refresh::Running;
+    }
+
+    pub fn refresh_failed(&mut self, now: Nanos, period: Nanos) {
+        let (first, longest) = (period.min(FIRST_PAUSE), period.max(LONGEST_PAUSE));
+        self.refresh = Refresh::Idle;
+        self.lifetime.refresh_at =
+            now.saturating_add(pause(&mut self.refresh_failures, first, longest));
+    }
+
+    /// A refusal cost the origin nothing, so it earns no longer pause, which would delay recovery.
+    pub fn load_failed(&mut self, now: Nanos, reached_origin: bool) {
+        if now >= self.lifetime.expires_at.max(self.retry_at) {
+            self.load_failures *= u8::from(reached_origin);
+            self.retry_at = now + pause(&mut self.load_failures, FIRST_PAUSE, LONGEST_PAUSE);
+        }
+    }
+}

@@ -1,0 +1,433 @@
+//! One shard's entries, kept within their bounds and lifetimes.
+
+mod column;
+mod expiry;
+mod lifetime;
+
+use std::hint::select_unpredictable;
+use std::num::NonZeroU32;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use column::Column;
+use expiry::Expiry;
+pub(crate) use lifetime::{Aging, Freshness, Lifetime};
+
+use super::capacity::{Capacity, Shortfall};
+use super::policy::{self, Kind, MAX_USES, Policy};
+use crate::stats::Stats;
+use crate::table::{Header, NewEntry, ShortHash, Urgency, Writer};
+use crate::time::Nanos;
+use crate::types::{Key, ValueSlot};
+
+/// How many blocks of entries one operation searches for expired ones, to keep the lock brief.
+const SWEEP_LIMIT: usize = 64;
+
+/// About how many removals from all shards share one heavy fence, and the least from one shard.
+const REMOVALS_PER_FENCE: usize = 512;
+const MIN_REMOVALS_PER_BATCH: usize = 16;
+
+impl<K> Header<K> {
+    /// All that a hit does for eviction. A hot entry is not written to at all.
+    ///
+    /// A branch here would be mispredicted for cold entries, just when a cache miss decides it.
+    #[inline(always)]
+    pub fn touch(&self, scratch: &AtomicU8) {
+        let uses = self.uses.load(Relaxed);
+        select_unpredictable(uses < MAX_USES, &self.uses, scratch).store(uses + 1, Relaxed);
+    }
+}
+
+/// How to keep a value.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub now: Nanos,
+    pub lifetime: Lifetime,
+    pub weight: u64,
+    pub is_null: bool,
+    pub key_bytes: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Insertion {
+    Stored,
+    /// The value alone outweighs the bound.
+    TooHeavy,
+    NotStored,
+}
+
+/// The figures for values, or for null markers.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    weight: u64,
+    /// Room that the shard has been given and is not using.
+    slack: u64,
+    count: u32,
+    /// What has been removed and may not be freed yet, less one for each entry.
+    removed_weight: u32,
+}
+
+/// What a store knows of its entries, beyond the entries themselves.
+#[repr(C)]
+pub(super) struct Ledger {
+    totals: [Totals; 2],
+    evictions: u64,
+    policy: Policy,
+    expiry: Expiry,
+    /// Those other than 1.
+    weights: Column<NonZeroU32>,
+    aging: Column<Aging>,
+    expirations: u64,
+    /// The end of the ids, and the number of entries, when memory was last given back.
+    shrunk_to: (u32, usize),
+}
+
+impl Ledger {
+    pub fn new(capacity: &Capacity) -> Self {
+        Self {
+            totals: Default::default(),
+            evictions: 0,
+            policy: Policy::new(capacity.budget(Kind::Value).share),
+            expiry: Expiry::default(),
+            weights: Column::default(),
+            aging: Column::default(),
+            expirations: 0,
+            shrunk_to: (0, 0),
+        }
+    }
+}
+
+pub(crate) struct Store<'a, K> {
+    pub(super) table: Writer<'a, K>,
+    pub(super) ledger: &'a mut Ledger,
+    pub(super) capacity: &'a Capacity,
+}
+
+/// The entries as the eviction policy sees them.
+struct Candidates<'a, 'w, K>(&'a Writer<'w, K>, &'a Column<NonZeroU32>);
+
+impl<K> policy::Entries for Candidates<'_, '_, K> {
+    #[inline(always)]
+    fn uses(&self, id: u32) -> &AtomicU8 {
+        &live(self.0, id).uses
+    }
+
+    #[inline(always)]
+    fn hash(&self, id: u32) -> u32 {
+        spread(live(self.0, id).hash())
+    }
+
+    #[inline(always)]
+    fn weight(&self, id: u32) -> u32 {
+        weight_of(self.1, id)
+    }
+}
+
+#[inline(always)]
+fn live<'a, K>(table: &'a Writer<'_, K>, id: u32) -> &'a Header<K> {
+    table.get(id).expect("the id is a live entry's").header()
+}
+
+#[inline(always)]
+fn weight_of(weights: &Column<NonZeroU32>, id: u32) -> u32 {
+    weights.get(id).map_or(1, |weight| weight.get())
+}
+
+/// The policy wants all 32 bits.
+#[inline(always)]
+fn spread(hash: ShortHash) -> u32 {
+    hash.bits() << 1 | (hash.bits() >> 15 & 1)
+}
+
+#[inline]
+fn kind_of(is_null: bool) -> Kind {
+    if is_null { Kind::Null } else { Kind::Value }
+}
+
+impl<K> Store<'_, K> {
+    #[inline(always)]
+    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<u32> {
+        self.table.find(hash, matches).map(|entry| entry.id())
+    }
+
+    pub fn freshness(&self, id: u32, now: Nanos) -> Freshness {
+        match self.ledger.aging.get(id) {
+            Some(aging) => aging.freshness(now),
+            None if now < live(&self.table, id).fresh_until.load(Relaxed) => Freshness::Fresh,
+            None => Freshness::Gone,
+        }
+    }
+
+    /// Does nothing to an entry without `refresh` or `stale`.
+    pub fn change_aging(&mut self, id: u32, change: impl FnOnce(&mut Aging)) {
+        if let Some(aging) = self.ledger.aging.get_mut(id) {
+            change(aging);
+            live(&self.table, id).fresh_until.store(aging.lifetime.fresh_until(), Relaxed);
+        }
+    }
+
+    /// Makes `value` the key's entry, or without terms that fit leaves the key with none. What is
+    /// not stored stays with the caller, to be dropped outside the lock.
+    ///
+    /// With `may_ask`, it may instead change nothing and ask for room from other shards.
+    #[inline(always)]
+    pub fn insert<S: Key<Stored = K>>(
+        &mut self,
+        hash: u64,
+        key: &mut Option<K>,
+        value: &mut dyn ValueSlot,
+        terms: Option<&Terms>,
+        may_ask: bool,
+    ) -> Result<Insertion, Shortfall> {
+        let Some(view) = key.as_ref().map(S::view) else { return Ok(Insertion::NotStored) };
+        let mut old = self.find(hash, |stored| S::matches(view, stored));
+        let Some(terms) = terms.filter(|_| self.table.has_room()) else {
+            return Ok(self.refuse(old, Insertion::NotStored));
+        };
+        let kind = kind_of(terms.is_null);
+        let Some(weight) = self.capacity.charge(kind, terms.weight, terms.key_bytes) else {
+            let why = if terms.is_null { Insertion::NotStored } else { Insertion::TooHeavy };
+            return Ok(self.refuse(old, why));
+        };
+        let predecessor = old.filter(|&old| self.can_succeed(old, kind, weight));
+        if predecessor.is_none() {
+            // Expired entries go first.
+            self.sweep(terms.now);
+            old = old.filter(|&old| self.table.get(old).is_some());
+            if !self.make_room(kind, weight.into(), old, may_ask)? {
+                return Ok(self.refuse(old, Insertion::NotStored));
+            }
+        }
+
+        let succession = predecessor.map(|old| (old, self.release(old)));
+        let uses = predecessor.map(|old| live(&self.table, old).uses.load(Relaxed));
+        let (key, fresh_until) = (key.take().expect("it was there"), terms.lifetime.fresh_until());
+        let id = self.table.insert(NewEntry { hash, key, value, fresh_until }, old);
+        let ledger = &mut *self.ledger;
+        ledger.weights.set(id, NonZeroU32::new(weight).filter(|_| weight > 1));
+        ledger.aging.set(id, Aging::of(terms.lifetime));
+        ledger.expiry.note(id, terms.lifetime.discard_at);
+        let totals = &mut ledger.totals[kind as usize];
+        totals.slack -= u64::from(weight);
+        totals.weight += u64::from(weight);
+        totals.count += 1;
+        if let Some(((old, old_weight), uses)) = succession.zip(uses) {
+            live(&self.table, id).uses.store(uses, Relaxed);
+            ledger.policy.replace(old, id, old_weight, weight);
+            self.sweep(terms.now);
+        } else {
+            ledger.policy.insert(id, spread(ShortHash::of(hash)), weight, kind);
+        }
+        self.settle();
+        Ok(Insertion::Stored)
+    }
+
+    #[inline(never)]
+    fn refuse(&mut self, old: Option<u32>, why: Insertion) -> Insertion {
+        old.into_iter().for_each(|old| self.remove(old));
+        self.settle();
+        why
+    }
+
+    /// Whether a new entry can take the place of `old` in the eviction order. A value that grew
+    /// may need room, and must not be evicted to make it.
+    fn can_succeed(&self, old: u32, kind: Kind, weight: u32) -> bool {
+        kind == Kind::Value
+            && !live(&self.table, old).is_null()
+            && weight <= weight_of(&self.ledger.weights, old)
+    }
+
+    /// Returns whether there is now slack for `weight`. If so, `old` is off the books, but still in
+    /// the table, so that no reader finds its key missing.
+    #[inline(always)]
+    fn make_room(
+        &mut self,
+        kind: Kind,
+        weight: u64,
+        old: Option<u32>,
+        may_ask: bool,
+    ) -> Result<bool, Shortfall> {
+        let replaced = old.filter(|&old| kind_of(live(&self.table, old).is_null()) == kind);
+        let credit = replaced.map_or(0, |old| weight_of(&self.ledger.weights, old).into());
+        let (totals, budget) = (&mut self.ledger.totals[kind as usize], self.capacity.budget(kind));
+        if totals.slack + credit < weight {
+            totals.slack += budget.take(weight - credit - totals.slack);
+        }
+        let (lacking, held) =
+            (weight.saturating_sub(totals.slack + credit), totals.weight - credit);
+        // One entry for another of its size is fair. A large one must not empty a single shard.
+        let is_fair = || {
+            held >= budget.floor + lacking
+                || held >= budget.floor.max(lacking)
+                    && lacking * u64::from(totals.count) <= 2 * held
+        };
+        if lacking > 0 && may_ask && !is_fair() {
+            return Err(Shortfall { kind, weight: lacking });
+        }
+        if lacking > held {
+            return Ok(false);
+        }
+        if let Some(old) = old {
+            self.forget(old);
+        }
+        while self.ledger.totals[kind as usize].slack < weight {
+            self.evict(kind);
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn evict(&mut self, kind: Kind) {
+        let Ledger { policy, weights, evictions, .. } = &mut *self.ledger;
+        let victim = policy.evict(kind, &Candidates(&self.table, weights));
+        let victim = victim.expect("a store that holds weight has an entry to evict");
+        *evictions += 1;
+        self.release(victim);
+        self.table.remove(victim);
+    }
+
+    pub(super) fn add_room(&mut self, room: Shortfall) {
+        self.ledger.totals[room.kind as usize].slack += room.weight;
+    }
+
+    /// Gives up room, evicting for it while the shard holds more than `keep`.
+    pub(super) fn give_room(&mut self, wanted: Shortfall, keep: u64) -> u64 {
+        while let totals = &self.ledger.totals[wanted.kind as usize]
+            && totals.slack < wanted.weight
+            && totals.weight > keep
+        {
+            self.evict(wanted.kind);
+        }
+        let slack = &mut self.ledger.totals[wanted.kind as usize].slack;
+        let given = wanted.weight.min(*slack);
+        *slack -= given;
+        self.settle();
+        given
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: u32) {
+        self.forget(id);
+        self.table.remove(id);
+        self.settle();
+    }
+
+    /// Takes an entry out of the eviction order and the totals.
+    #[inline]
+    fn forget(&mut self, id: u32) {
+        let weight = self.release(id);
+        self.ledger.policy.remove(id, spread(live(&self.table, id).hash()), weight);
+    }
+
+    /// Turns an entry's weight, which it returns, into slack.
+    #[inline(always)]
+    fn release(&mut self, id: u32) -> u32 {
+        let weight = weight_of(&self.ledger.weights, id);
+        let totals = &mut self.ledger.totals[kind_of(live(&self.table, id).is_null()) as usize];
+        totals.count -= 1;
+        totals.weight -= u64::from(weight);
+        totals.slack += u64::from(weight);
+        totals.removed_weight = totals.removed_weight.saturating_add(weight - 1);
+        weight
+    }
+
+    /// Ends a change: gives back unused room, and has removed entries freed if enough have gathered.
+    #[inline(always)]
+    fn settle(&mut self) {
+        let mut batch = REMOVALS_PER_FENCE >> self.capacity.shards.trailing_zeros();
+        // Entries that own memory must not pile up beside a small cache.
+        if self.table.needs_drop() {
+            batch = batch.min(self.table.len() / 16);
+        }
+        let is_full = self.table.recent_removals() >= batch.max(MIN_REMOVALS_PER_BATCH);
+        let mut urgency = is_full.then_some(Urgency::Batch);
+        for kind in [Kind::Value, Kind::Null] {
+            let totals = &mut self.ledger.totals[kind as usize];
+            if totals.slack > 0 || totals.removed_weight > 0 {
+                let budget = self.capacity.budget(kind);
+                budget.collect(&mut totals.slack);
+                if u64::from(totals.removed_weight) > (budget.share / 16).min(1 << 30) {
+                    urgency = Some(Urgency::Now);
+                }
+            }
+        }
+        if let Some(urgency) = urgency {
+            self.reclaim(urgency);
+        }
+    }
+
+    /// Has removed entries freed once the lock is released.
+    pub fn reclaim(&mut self, urgency: Urgency) {
+        self.ledger.totals.iter_mut().for_each(|totals| totals.removed_weight = 0);
+        self.table.reclaim(urgency);
+    }
+
+    /// Removes some expired entries, and returns whether there may be more.
+    #[inline(always)]
+    pub fn sweep(&mut self, now: Nanos) -> bool {
+        self.ledger.expiry.is_due(now) && self.sweep_blocks(now)
+    }
+
+    #[inline(never)]
+    fn sweep_blocks(&mut self, now: Nanos) -> bool {
+        for _ in 0..SWEEP_LIMIT {
+            for id in self.ledger.expiry.take_earliest() {
+                let Some(entry) = self.table.get(id) else { continue };
+                let discard_at = match self.ledger.aging.get(id) {
+                    Some(aging) => aging.lifetime.discard_at,
+                    None => entry.fresh_until.load(Relaxed),
+                };
+                if discard_at <= now {
+                    self.forget(id);
+                    self.table.remove(id);
+                    self.ledger.expirations += 1;
+                } else {
+                    self.ledger.expiry.note(id, discard_at);
+                }
+            }
+            if !self.ledger.expiry.is_due(now) {
+                break;
+            }
+        }
+        self.settle();
+        self.ledger.expiry.is_due(now)
+    }
+
+    pub fn clear(&mut self) {
+        self.table.clear();
+        let Ledger { totals, evictions, expirations, .. } = *self.ledger;
+        *self.ledger = Ledger { evictions, expirations, ..Ledger::new(self.capacity) };
+        for kind in [Kind::Value, Kind::Null] {
+            let Totals { weight, slack, .. } = totals[kind as usize];
+            self.ledger.totals[kind as usize].slack = weight + slack;
+            self.capacity.budget(kind).collect(&mut self.ledger.totals[kind as usize].slack);
+        }
+    }
+
+    /// Gives memory back if over half of the places for entries are empty.
+    pub fn shrink(&mut self) {
+        let (len, end) = (self.table.len(), self.table.end_of_ids());
+        let (last_end, last_len) = self.ledger.shrunk_to;
+        // A few entries with high ids keep the ids sparse, which is no reason to try again.
+        let has_changed = end != last_end || len < last_len - last_len / 4 || len == 0;
+        if end as usize <= 2 * len + 16 || !has_changed {
+            return;
+        }
+        self.table.shrink();
+        let (end, ledger) = (self.table.end_of_ids(), &mut *self.ledger);
+        ledger.policy.shrink(end);
+        ledger.expiry.shrink(end);
+        ledger.weights.shrink(end);
+        ledger.aging.shrink(end);
+        ledger.shrunk_to = (end, len);
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        let Ledger { totals: [values, nulls], evictions, expirations, .. } = &*self.ledger;
+        stats.entries += u64::from(values.count);
+        stats.weight += values.weight;
+        stats.null_entries += u64::from(nulls.count);
+        stats.evictions += evictions;
+        stats.expirations += expirations;
+    }
+}

@@ -1,0 +1,52 @@
+//! The primitives that order threads. In this crate's unit tests they are `shuttle`'s, so a unit
+//! test that uses them has to run inside `model::check`. `tests/loom` supplies a third set.
+
+pub(crate) mod barrier;
+#[cfg(not(test))]
+pub(crate) mod thread_number;
+
+#[cfg(test)]
+pub(crate) use checked::*;
+pub(crate) use once_cell::race::OnceBox;
+#[cfg(not(test))]
+pub(crate) use real::*;
+
+#[cfg(not(test))]
+mod real {
+    pub(crate) use std::sync::atomic;
+    pub(crate) use std::thread_local;
+
+    pub(crate) use parking_lot::{Mutex, MutexGuard};
+    pub(crate) use pollster::block_on;
+}
+
+#[cfg(test)]
+mod checked {
+    use std::sync::PoisonError;
+
+    pub(crate) use shuttle::future::block_on;
+    pub(crate) use shuttle::sync::{MutexGuard, atomic};
+    pub(crate) use shuttle::thread_local;
+
+    #[derive(Default)]
+    pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub fn new(value: T) -> Self {
+            Self(shuttle::sync::Mutex::new(value))
+        }
+
+        pub fn lock(&self) -> MutexGuard<'_, T> {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        }
+    }
+
+    /// The model's threads all run on one real thread.
+    pub(crate) mod thread_number {
+        pub(crate) use current as if_assigned;
+
+        pub(crate) fn current() -> usize {
+            shuttle::current::me().into()
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A sharded hash table whose readers take no lock and write no shared memory, and the map from
+//! types that leads a call to it. All of the crate's `unsafe` is here, behind a safe interface.
+//!
+//! One rule makes the table sound: a writer unlinks a thing at once, but frees it only when no
+//! reader can still be using it; see `reclaim`. Against a general concurrent map, it saves a hit
+//! its atomic exchange, and a miss its allocation.
+#![allow(unsafe_code)]
+
+mod entry;
+mod index;
+mod reader;
+mod retired;
+mod slab;
+mod type_map;
+mod writer;
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use entry::ItemType;
+pub(crate) use entry::{Header, Item, NewEntry};
+use index::Bucket;
+pub(crate) use index::ShortHash;
+pub(crate) use reader::Pinned;
+pub(crate) use retired::Urgency;
+pub(crate) use slab::BLOCK;
+pub(crate) use type_map::{ArcRef, TypeKey, TypeMap};
+use writer::Memory;
+pub(crate) use writer::Writer;
+
+use crate::reclaim::Readers;
+use crate::sync::atomic::AtomicPtr;
+use crate::sync::{Mutex, MutexGuard, OnceBox};
+
+/// Beside its entries, each shard keeps an `S` under its lock, and each thread keeps an `L`.
+pub(crate) struct Table<K, S, L> {
+    /// A power of two of them.
+    shards: Box<[Shard<K, S>]>,
+    readers: Arc<Readers<L>>,
+    item_type: ItemType,
+    /// Readers on any thread borrow keys, which a `Mutex` alone would not ask `Sync` for.
+    keys: PhantomData<K>,
+}
+
+struct Shard<K, S> {
+    /// The published index, as a `Root`.
+    root: AtomicPtr<Bucket<Header<K>>>,
+    /// Made by the first write, so that a method with few entries stays small.
+    lock: OnceBox<OwnCacheLines<Mutex<Locked<K, S>>>>,
+}
+
+#[repr(align(128))]
+struct OwnCacheLines<T>(T);
+
+struct Locked<K, S> {
+    memory: Memory<K>,
+    state: S,
+}
+
+impl<K, S> Shard<K, S> {
+    fn relock(&self) -> MutexGuard<'_, Locked<K, S>> {
+        self.lock.get().expect("the shard has been locked before").0.lock()
+    }
+}
+
+impl<K, S, L> Table<K, S, L> {
+    pub fn new(shards: usize, item_type: ItemType, readers: Arc<Readers<L>>) -> Self {
+        assert!(shards.is_power_of_two());
+        let empty = |_| Shard { root: AtomicPtr::default(), lock: OnceBox::new() };
+        Self { shards: (0..shards).map(empty).collect(), readers, item_type, keys: PhantomData }
+    }
+
+    pub fn shards(&self) -> usize {
+        self.shards.len()
+    }
+
+    /// Goes by bits that the index does not use.
+    #[inline(always)]
+    pub fn shard_of(&self, hash: u64) -> usize {
+        (hash >> 32) as usize & (self.shards.len() - 1)
+    }
+
+    #[inline(always)]
+    fn shard(&self, hash: u64) -> &Shard<K, S> {
+        // SAFETY: there is at least one shard, so the mask keeps the number below the length.
+        unsafe { self.shards.get_unchecked(self.shard_of(hash)) }
+    }
+
+    /// Whether the shard has ever been written to.
+    pub fn is_in_use(&self, shard: usize) -> bool {
+        self.shards[shard].lock.get().is_some()
+    }
+}
+
+impl<K, S, L: Default> Table<K, S, L> {
+    /// Runs `change` under a shard's lock, then frees what is due, which runs users' `Drop`.
+    #[inline(always)]
+    pub fn write<R>(
+        &self,
+        shard: usize,
+        new_state: impl FnOnce() -> S,
+        change: impl FnOnce(Writer<'_, K>, &mut S) -> R,
+    ) -> R {
+        let shard = &self.shards[shard];
+        let new = || {
+            let locked = Locked { memory: Memory::new(self.item_type), state: new_state() };
+            Box::new(OwnCacheLines(Mutex::new(locked)))
+        };
+        let mut guard = shard.lock.get_or_init(new).0.lock();
+        let Locked { memory, state } = &mut *guard;
+        let result = change(Writer { root: &shard.root, memory }, state);
+        self.unlock(shard, guard);
+        result
+    }
+}

@@ -1,0 +1,248 @@
+//! Frees what a writer has unlinked, once no reader can be using it.
+//!
+//! A removed entry is first *recent*. A batch of those is *sealed*, and waits for a heavy fence,
+//! which may be another shard's. After that, each that no reader protects is *unreachable*. Fences
+//! and users' `Drop` run outside the shard's lock.
+
+use std::mem;
+use std::ptr::NonNull;
+
+use smallvec::SmallVec;
+
+use super::entry::Header;
+use super::index::Index;
+use super::slab::Slab;
+use super::writer::Writer;
+use super::{Locked, Shard, Table};
+use crate::reclaim::{Epoch, Protected};
+use crate::sync::{MutexGuard, barrier};
+
+/// How many entries a writer drops in passing. It is few, as a thread that is descheduled meanwhile
+/// keeps them from being freed, and because allocators prefer a trickle to a burst.
+const DROPS_PER_WRITE: usize = 2;
+/// How many it takes at a time when it has to drop them all.
+const DROPS_PER_LOCK: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    /// Seal the recent removals, and free the batch before them.
+    Batch,
+    /// Free everything that no reader is using.
+    Now,
+}
+
+pub(super) struct Retired<K> {
+    pub recent: Vec<u32>,
+    requested: Option<Urgency>,
+    unreachable: Vec<u32>,
+    sealed: Vec<u32>,
+    /// Sealed as soon as they are replaced.
+    indexes: Vec<Index<Header<K>>>,
+    /// When the last of `sealed` and `indexes` was unlinked, or `None` if that is yet to be noted.
+    epoch: Option<Epoch>,
+    fences: Fences<K>,
+}
+
+enum Fences<K> {
+    Light,
+    Full,
+    /// Full from now on, but readers with light ones may be in the published index.
+    Changing(Vec<Index<Header<K>>>),
+    /// Full, after light ones. The indexes from that time are never freed.
+    Changed(#[expect(dead_code, reason = "dropped with the table")] Vec<Index<Header<K>>>),
+}
+
+impl<K> Retired<K> {
+    pub fn new() -> Self {
+        Self {
+            recent: Vec::new(),
+            requested: None,
+            unreachable: Vec::new(),
+            sealed: Vec::new(),
+            indexes: Vec::new(),
+            epoch: None,
+            fences: if barrier::is_registered() { Fences::Light } else { Fences::Full },
+        }
+    }
+
+    pub fn allows_light_fence(&self) -> bool {
+        matches!(self.fences, Fences::Light)
+    }
+
+    #[inline]
+    pub fn request(&mut self, urgency: Urgency) {
+        self.requested = self.requested.max(Some(urgency));
+    }
+
+    pub fn add_index(&mut self, index: Index<Header<K>>) {
+        if let Fences::Changing(kept) = &mut self.fences {
+            kept.push(index);
+            self.fences = Fences::Changed(mem::take(kept));
+        } else {
+            self.indexes.push(index);
+            self.epoch = None;
+        }
+    }
+
+    /// Gives up on all that has been retired, and on the published index if there is one.
+    pub fn keep_everything(&mut self, has_index: bool) {
+        self.recent.clear();
+        self.sealed.clear();
+        let kept = mem::take(&mut self.indexes);
+        self.fences = if has_index { Fences::Changing(kept) } else { Fences::Changed(kept) };
+    }
+
+    pub fn shrink(&mut self) {
+        for ids in [&mut self.recent, &mut self.sealed, &mut self.unreachable] {
+            ids.shrink_to_fit();
+        }
+    }
+
+    fn seal(&mut self) {
+        if !self.recent.is_empty() {
+            self.sealed.append(&mut self.recent);
+            self.epoch = None;
+        }
+    }
+
+    /// Frees what is sealed and not protected, short of dropping it.
+    fn release(&mut self, slab: &mut Slab<K>, protected: &Protected) {
+        self.indexes.retain(|index| {
+            let roots = [true, false].map(|light| index.root().with_light_fence(light));
+            roots.iter().any(|root| protected.contains(root.0.addr()))
+        });
+        self.sealed.retain(|&id| {
+            let is_protected = protected.contains(slab.address(id).addr().get());
+            match (is_protected, slab.needs_drop()) {
+                (true, _) => {}
+                (false, true) => self.unreachable.push(id),
+                // SAFETY: it was unlinked before the fence, and no reader protected it after.
+                (false, false) => unsafe { slab.vacate(id) },
+            }
+            is_protected
+        });
+    }
+}
+
+type Guard<'a, K, S> = MutexGuard<'a, Locked<K, S>>;
+
+impl<K, S, L: Default> Table<K, S, L> {
+    /// Releases the lock, and frees what is due.
+    #[inline(always)]
+    pub(super) fn unlock<'a>(&self, shard: &'a Shard<K, S>, mut guard: Guard<'a, K, S>) {
+        let memory = &mut guard.memory;
+        if memory.slab.needs_drop() && !memory.retired.recent.is_empty() && self.readers.is_alone()
+        {
+            // That takes no heavy fence, so there is nothing to gain by waiting.
+            memory.retired.request(Urgency::Now);
+        }
+        if memory.retired.requested.is_some() || !memory.retired.unreachable.is_empty() {
+            self.reclaim(shard, guard);
+        }
+    }
+
+    #[inline(never)]
+    fn reclaim<'a>(&self, shard: &'a Shard<K, S>, mut guard: Guard<'a, K, S>) {
+        let urgency = guard.memory.retired.requested.take();
+        if urgency == Some(Urgency::Now) {
+            guard.memory.retired.seal();
+        }
+        if urgency.is_some() {
+            guard = self.release_sealed(shard, guard);
+            let retired = &mut guard.memory.retired;
+            retired.seal();
+            if !retired.sealed.is_empty() {
+                retired.epoch.get_or_insert_with(|| self.readers.epoch());
+            }
+        }
+        let (mut left, per_lock) = match urgency {
+            Some(Urgency::Now) => (guard.memory.retired.unreachable.len(), DROPS_PER_LOCK),
+            _ => (DROPS_PER_WRITE, DROPS_PER_WRITE),
+        };
+        let mut doomed = Doomed { table: self, shard, entries: SmallVec::new(), dropped: 0 };
+        loop {
+            let memory = &mut guard.memory;
+            doomed.vacate(&mut memory.slab);
+            while doomed.entries.len() < left.min(per_lock)
+                && let Some(id) = memory.retired.unreachable.pop()
+            {
+                doomed.entries.push((id, memory.slab.address(id)));
+            }
+            if doomed.entries.is_empty() {
+                return;
+            }
+            left -= doomed.entries.len();
+            drop(guard);
+            doomed.drop_entries();
+            guard = shard.relock();
+        }
+    }
+
+    fn release_sealed<'a>(
+        &self,
+        shard: &'a Shard<K, S>,
+        mut guard: Guard<'a, K, S>,
+    ) -> Guard<'a, K, S> {
+        loop {
+            let memory = &mut guard.memory;
+            let retired = &mut memory.retired;
+            if retired.sealed.is_empty() && retired.indexes.is_empty() {
+                return guard;
+            }
+            let protected = match retired.allows_light_fence() {
+                true => {
+                    let epoch = *retired.epoch.get_or_insert_with(|| self.readers.epoch());
+                    self.readers.protected_since(epoch)
+                }
+                false => Some(self.readers.protected()),
+            };
+            if let Some(protected) = protected {
+                retired.release(&mut memory.slab, &protected);
+                return guard;
+            }
+            drop(guard);
+            let has_worked = self.readers.fence_all();
+            guard = shard.relock();
+            if !has_worked {
+                Writer { root: &shard.root, memory: &mut guard.memory }.forbid_light_fence();
+            }
+        }
+    }
+}
+
+/// Unreachable entries that one thread has taken to drop. It finishes the job if one panics.
+struct Doomed<'a, K, S, L: Default> {
+    table: &'a Table<K, S, L>,
+    shard: &'a Shard<K, S>,
+    entries: SmallVec<[(u32, NonNull<Header<K>>); DROPS_PER_LOCK]>,
+    dropped: usize,
+}
+
+impl<K, S, L: Default> Doomed<'_, K, S, L> {
+    fn drop_entries(&mut self) {
+        while let Some(&(_, entry)) = self.entries.get(self.dropped) {
+            self.dropped += 1;
+            // SAFETY: no reader can reach it, only this thread has it, and its block is not empty.
+            unsafe { self.table.item_type.drop_entry(entry) };
+        }
+    }
+
+    fn vacate(&mut self, slab: &mut Slab<K>) {
+        // SAFETY: these have been dropped.
+        self.entries.drain(..self.dropped).for_each(|(id, _)| unsafe { slab.vacate(id) });
+        self.dropped = 0;
+    }
+}
+
+impl<K, S, L: Default> Drop for Doomed<'_, K, S, L> {
+    fn drop(&mut self) {
+        if !self.entries.is_empty() {
+            let mut guard = self.shard.relock();
+            let memory = &mut guard.memory;
+            self.vacate(&mut memory.slab);
+            memory.retired.unreachable.extend(self.entries.iter().map(|&(id, _)| id));
+            memory.retired.request(Urgency::Now);
+            self.table.reclaim(self.shard, guard);
+        }
+    }
+}

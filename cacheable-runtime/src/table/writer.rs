@@ -1,0 +1,231 @@
+//! Changing one shard of a table, under its lock.
+
+use std::mem;
+use std::ptr::NonNull;
+
+use super::entry::{Entry, Header, ItemType, NewEntry};
+use super::index::{Bucket, Index, Root, ShortHash};
+use super::retired::{Retired, Urgency};
+use super::slab::{BLOCK, Slab};
+use crate::sync::atomic::AtomicPtr;
+use crate::sync::atomic::Ordering::{Relaxed, Release};
+
+/// How many entries each insertion copies into an index that is being built.
+const REBUILD_STEP: usize = 128;
+
+/// What one shard's entries live in.
+pub(super) struct Memory<K> {
+    /// `None` while the shard has no entry.
+    index: Option<Index<Header<K>>>,
+    rebuild: Option<Rebuild<K>>,
+    pub slab: Slab<K>,
+    pub retired: Retired<K>,
+}
+
+// SAFETY: its pointers lead only to what it owns: keys, and items, which are always `Send`.
+unsafe impl<K: Send> Send for Memory<K> {}
+
+/// An index of another size, filled a little at a time so that no one writer pays for all of it.
+/// Readers do not see it until it is complete.
+struct Rebuild<K> {
+    index: Index<Header<K>>,
+    /// It has the live entries with lower ids.
+    end: u32,
+}
+
+impl<K> Memory<K> {
+    pub fn new(item_type: ItemType) -> Self {
+        Self { index: None, rebuild: None, slab: Slab::new(item_type), retired: Retired::new() }
+    }
+}
+
+pub(crate) struct Writer<'a, K> {
+    pub(super) root: &'a AtomicPtr<Bucket<Header<K>>>,
+    pub(super) memory: &'a mut Memory<K>,
+}
+
+impl<K> Writer<'_, K> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.memory.slab.len()
+    }
+
+    /// Every id is below this.
+    pub fn end_of_ids(&self) -> u32 {
+        self.memory.slab.end()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = u32> {
+        self.memory.slab.live_from(0)
+    }
+
+    /// Whether another entry can be given an id.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.memory.slab.has_room()
+    }
+
+    /// Whether a removed entry may hold memory other than its place.
+    #[inline]
+    pub fn needs_drop(&self) -> bool {
+        self.memory.slab.needs_drop()
+    }
+
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<Entry<'_, K>> {
+        let slab = &self.memory.slab;
+        // SAFETY: only the writer retires entries, and it is borrowed.
+        slab.get(id).map(|header| unsafe { Entry::new(header, &slab.item_type) })
+    }
+
+    #[inline(always)]
+    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<Entry<'_, K>> {
+        // SAFETY: only the writer retires the index or its entries, and it is borrowed.
+        unsafe {
+            self.memory.index.as_ref()?.root().search(ShortHash::of(hash), |slot| {
+                let header = NonNull::new(slot.load(Relaxed))?;
+                let entry = Entry::new(header, &self.memory.slab.item_type);
+                matches(&entry.key).then_some(entry)
+            })
+        }
+    }
+
+    /// Adds an entry and returns its id. It takes the place of `replaced`, an entry of the same
+    /// hash, in such a way that a reader finds one or the other.
+    #[inline(always)]
+    pub fn insert(&mut self, entry: NewEntry<'_, K>, replaced: Option<u32>) -> u32 {
+        let hash = ShortHash::of(entry.hash);
+        let Memory { index, rebuild, slab, .. } = &*self.memory;
+        if rebuild.is_some() || index.as_ref().is_none_or(|index| slab.len() >= index.room()) {
+            self.grow();
+        }
+        let old = replaced.map(|old| (old, self.locate(old)));
+        assert!(old.is_none_or(|(_, (old_hash, _))| old_hash.bits() == hash.bits()));
+        let Memory { index: Some(index), rebuild, slab, .. } = &mut *self.memory else {
+            unreachable!("`grow` makes an index")
+        };
+        let (id, header) = slab.insert(entry);
+        if let Some(rebuild) = rebuild.as_mut().filter(|rebuild| id < rebuild.end) {
+            rebuild.index.link(hash, header);
+        }
+        match old {
+            Some((old, _)) => self.unlink(old, Some(header)),
+            None => index.link(hash, header),
+        }
+        id
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, id: u32) {
+        self.unlink(id, None);
+    }
+
+    #[inline(always)]
+    fn locate(&self, id: u32) -> (ShortHash, NonNull<Header<K>>) {
+        let header = self.memory.slab.get(id).expect("the id is a live entry's");
+        // SAFETY: a live entry is valid.
+        (unsafe { header.as_ref() }.hash(), header)
+    }
+
+    #[inline(always)]
+    fn unlink(&mut self, id: u32, successor: Option<NonNull<Header<K>>>) {
+        let (hash, header) = self.locate(id);
+        let Memory { index, rebuild, slab, retired } = &mut *self.memory;
+        index.as_mut().expect("a live entry is in the index").unlink(hash, header, successor);
+        if let Some(rebuild) = rebuild.as_mut().filter(|rebuild| id < rebuild.end) {
+            rebuild.index.unlink(hash, header, None);
+        }
+        if slab.retire(id) {
+            retired.recent.push(id);
+        }
+    }
+
+    /// Removes every entry. Readers see them all go at once.
+    pub fn clear(&mut self) {
+        self.publish(None);
+        let Memory { rebuild, slab, retired, .. } = &mut *self.memory;
+        *rebuild = None;
+        slab.retire_all(&mut retired.recent);
+    }
+
+    /// How many removals have not been through `reclaim`.
+    #[inline]
+    pub fn recent_removals(&self) -> usize {
+        self.memory.retired.recent.len()
+    }
+
+    /// Asks for what has been removed to be freed, once the lock is released.
+    #[inline]
+    pub fn reclaim(&mut self, urgency: Urgency) {
+        self.memory.retired.request(urgency);
+    }
+
+    /// Gives back the memory that the live entries do not need. What has been removed but not yet
+    /// freed keeps its place.
+    pub fn shrink(&mut self) {
+        self.memory.slab.shrink();
+        self.memory.retired.shrink();
+        let len = self.len();
+        if len == 0 {
+            self.clear();
+            self.reclaim(Urgency::Now);
+        } else if self.memory.index.as_ref().is_some_and(|index| index.room() > 4 * len + 16) {
+            self.memory.rebuild = Some(Rebuild { index: Index::with_room(len + len / 4), end: 0 });
+            self.copy_to_new_index(usize::MAX);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let Memory { index, rebuild, .. } = &mut *self.memory;
+        let room = index.as_ref().map_or(1, |index| 2 * index.room());
+        rebuild.get_or_insert_with(|| Rebuild { index: Index::with_room(room), end: 0 });
+        self.copy_to_new_index(REBUILD_STEP);
+    }
+
+    /// Copies at least `count` more entries, and publishes the new index if that was all.
+    fn copy_to_new_index(&mut self, count: usize) {
+        let Some(mut rebuild) = self.memory.rebuild.take() else { return };
+        for (copied, id) in self.memory.slab.live_from(rebuild.end).enumerate() {
+            // Whole blocks at a time, which is how the slab lists them.
+            if copied >= count && id >= rebuild.end {
+                break;
+            }
+            let (hash, header) = self.locate(id);
+            rebuild.index.link(hash, header);
+            rebuild.end = (id + 1).next_multiple_of(BLOCK);
+        }
+        if self.memory.slab.live_from(rebuild.end).next().is_some() {
+            self.memory.rebuild = Some(rebuild);
+        } else {
+            self.publish(Some(rebuild.index));
+            self.reclaim(Urgency::Now);
+        }
+    }
+
+    fn publish(&mut self, index: Option<Index<Header<K>>>) {
+        let old = mem::replace(&mut self.memory.index, index);
+        self.show_index();
+        if let Some(old) = old {
+            self.memory.retired.add_index(old);
+        }
+    }
+
+    fn show_index(&self) {
+        let Memory { index, retired, .. } = &*self.memory;
+        let root = |index: &Index<_>| index.root().with_light_fence(retired.allows_light_fence());
+        self.root.store(index.as_ref().map_or(Root::EMPTY, root).0, Release);
+    }
+
+    /// Goes over to full fences, as the heavy one has stopped working. Nothing can tell any more
+    /// when a read with light fences has ended, so all that such a read can reach is never freed.
+    #[cold]
+    pub(super) fn forbid_light_fence(&mut self) {
+        if self.memory.retired.allows_light_fence() {
+            let Memory { index, slab, retired, .. } = &mut *self.memory;
+            slab.keep_live_entries();
+            retired.keep_everything(index.is_some());
+            self.show_index();
+        }
+    }
+}
