@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Method;
 use crate::shard::Freshness;
 use crate::stats::{Counter, Describe};
-use crate::table::{Item, Pinned};
+use crate::table::{Item, PinnedItem};
 use crate::time::Nanos;
-use crate::types::{Key, Stored, View};
+use crate::types::{Key, View};
 
 pub(crate) enum Answered<T> {
     Item(T),
@@ -27,9 +27,7 @@ impl<B: Key, K: Key> Method<B, K> {
         take: impl FnOnce(Item<'_>) -> T,
     ) -> Answered<T> {
         match self.find(hash, key, now, caller) {
-            Answered::Item(pinned) => {
-                pinned.entry().item().map_or(Answered::Null, |item| Answered::Item(take(item)))
-            }
+            Answered::Item(item) => Answered::Item(take(item.get())),
             Answered::Null => Answered::Null,
             Answered::No => Answered::No,
         }
@@ -43,16 +41,16 @@ impl<B: Key, K: Key> Method<B, K> {
         key: View<'_, B, K>,
         now: Nanos,
         caller: Describe<'_>,
-    ) -> Answered<Pinned<'_, Stored<B, K>>> {
+    ) -> Answered<PinnedItem<'_>> {
         let (reader, meter) = (self.shards.table.reader(), &self.core.meter);
         let counters = reader.local();
         if let Some(pinned) = reader.find(hash, move |stored| <(B, K)>::matches(key, stored))
             && meter.clock.is_before(now, pinned.entry().fresh_until.load(Relaxed))
         {
-            pinned.entry().touch(&counters.scratch);
-            if !pinned.entry().is_null() {
+            pinned.entry().touch();
+            if let Some(item) = pinned.into_item() {
                 counters.add(Counter::Hits, 1);
-                return Answered::Item(pinned);
+                return Answered::Item(item);
             }
             counters.add(Counter::NullHits, 1);
         } else if self.guards.get().is_some_and(|guards| guards.rule_out(hash, key, now))

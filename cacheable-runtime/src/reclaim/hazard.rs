@@ -8,8 +8,10 @@ use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The addresses that one read protects. Only its thread writes them.
+///
+/// Each store releases, as it also says that the read is done with what it protected before.
 #[derive(Default)]
-pub(super) struct Hazard {
+pub(crate) struct Hazard {
     /// 0 between reads.
     index: AtomicUsize,
     /// Means nothing between reads.
@@ -20,7 +22,7 @@ pub(super) struct Hazard {
 
 impl Hazard {
     #[inline(always)]
-    pub fn pin(&self) -> Pin<'_> {
+    pub(super) fn pin(&self) -> Pin<'_> {
         let mut hazard = self;
         while hazard.index.load(Relaxed) != 0 {
             hint::cold_path();
@@ -29,12 +31,22 @@ impl Hazard {
         Pin { hazard, stays_on_thread: PhantomData }
     }
 
+    #[inline(always)]
+    pub fn protect_index(&self, address: usize) {
+        self.index.store(address, Release);
+    }
+
+    #[inline(always)]
+    pub fn protect_entry(&self, address: usize) {
+        self.entry.store(address, Release);
+    }
+
     #[inline(never)]
     fn nested(&self) -> &Self {
         self.nested.get_or_init(Box::default)
     }
 
-    pub fn addresses(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn addresses(&self) -> impl Iterator<Item = usize> {
         let hazards = iter::successors(Some(self), |hazard| hazard.nested.get());
         let in_use = hazards.filter_map(|hazard| match hazard.index.load(Acquire) {
             0 => None,
@@ -45,8 +57,6 @@ impl Hazard {
 }
 
 /// One read. It must protect an index before it runs any code that could start another.
-///
-/// Each store releases, as it also says that the read is done with what it protected before.
 pub(crate) struct Pin<'a> {
     hazard: &'a Hazard,
     stays_on_thread: PhantomData<*const ()>,
@@ -54,13 +64,8 @@ pub(crate) struct Pin<'a> {
 
 impl Pin<'_> {
     #[inline(always)]
-    pub fn protect_index(&self, address: usize) {
-        self.hazard.index.store(address, Release);
-    }
-
-    #[inline(always)]
-    pub fn protect_entry(&self, address: usize) {
-        self.hazard.entry.store(address, Release);
+    pub fn hazard(&self) -> &Hazard {
+        self.hazard
     }
 }
 

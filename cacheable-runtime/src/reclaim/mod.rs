@@ -9,8 +9,7 @@
 mod hazard;
 mod per_thread;
 
-use hazard::Hazard;
-pub(crate) use hazard::Pin;
+pub(crate) use hazard::{Hazard, Pin};
 use per_thread::PerThread;
 use smallvec::SmallVec;
 
@@ -57,6 +56,11 @@ pub(crate) struct Epoch(u64);
 pub(crate) struct Protected(SmallVec<[usize; 8]>);
 
 impl Protected {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     #[inline]
     pub fn contains(&self, address: usize) -> bool {
         self.0.binary_search(&address).is_ok()

@@ -15,6 +15,9 @@ const ENTRIES_PER_SHARD: u64 = 1024;
 /// Weights are usually bytes, and a shard should hold many values even if they are large.
 const WEIGHT_PER_SHARD: u64 = 8 << 20;
 
+/// About how many removals, from all shards together, share one heavy fence.
+const REMOVALS_PER_FENCE: u64 = 512;
+
 /// A key of up to this many bytes is free. A longer one counts against the bound.
 const SHORT_KEY: u64 = 512;
 /// Long keys may take this much memory however small the bound is.
@@ -38,6 +41,7 @@ pub(crate) struct Shortfall {
 pub(super) struct Capacity {
     budgets: [Budget; 2],
     pub shards: usize,
+    pub removals_per_batch: usize,
     is_weight: bool,
 }
 
@@ -62,7 +66,12 @@ impl Capacity {
             let floor = if shards == 1 { 0 } else { share - share / 8 };
             Budget { spare: AtomicU64::new(total), total, share, floor, max_slack: share / 32 }
         });
-        Self { budgets, shards: shards as usize, is_weight }
+        Self {
+            budgets,
+            shards: shards as usize,
+            removals_per_batch: (REMOVALS_PER_FENCE / shards) as usize,
+            is_weight,
+        }
     }
 
     #[inline]

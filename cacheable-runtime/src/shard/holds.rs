@@ -12,6 +12,7 @@ use crate::time::{NEVER, Nanos, SECOND};
 const MAX_IN_DOUBT: usize = 65_536;
 
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Holds {
     /// From this time on nothing is held, which is all that most misses have to read.
     until: Nanos,
@@ -24,12 +25,16 @@ pub(crate) struct Holds {
 }
 
 impl Holds {
-    #[inline]
+    #[inline(always)]
     pub fn cover(&self, hash: u64, now: Nanos) -> bool {
-        now < self.until
-            && (now < self.all_in_doubt_until
-                || self.is_in_step(hash)
-                || self.in_doubt.get(&hash).is_some_and(|&until| now < until))
+        now < self.until && self.hold(hash, now)
+    }
+
+    #[cold]
+    fn hold(&self, hash: u64, now: Nanos) -> bool {
+        now < self.all_in_doubt_until
+            || self.is_in_step(hash)
+            || self.in_doubt.get(&hash).is_some_and(|&until| now < until)
     }
 
     #[inline]

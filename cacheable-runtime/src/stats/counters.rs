@@ -1,7 +1,7 @@
 //! Counters, kept per thread so that counting writes no shared memory, and summed when asked.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::time::Duration;
 
 macro_rules! stats {
@@ -165,23 +165,18 @@ pub(super) struct Figure {
 
 /// One thread's counts.
 #[derive(Default)]
-#[repr(C)]
-pub(crate) struct Counters {
-    /// Takes the writes of a hit that has no use to count.
-    pub scratch: AtomicU8,
-    counts: [AtomicU64; COUNTERS],
-}
+pub(crate) struct Counters([AtomicU64; COUNTERS]);
 
 impl Counters {
     /// Only the owning thread may call this, which is why it needs no atomic addition.
     #[inline(always)]
     pub fn add(&self, counter: Counter, amount: u64) {
-        self.counts[counter as usize].store(self.get(counter).wrapping_add(amount), Relaxed);
+        self.0[counter as usize].store(self.get(counter).wrapping_add(amount), Relaxed);
     }
 
     #[inline(always)]
     pub fn get(&self, counter: Counter) -> u64 {
-        self.counts[counter as usize].load(Relaxed)
+        self.0[counter as usize].load(Relaxed)
     }
 }
 

@@ -18,31 +18,42 @@ pub(crate) enum Ending {
     Cancelled,
 }
 
-/// A load that is running. Dropped before its `end`, it counts as cancelled or panicked.
+/// Dropped between its `start` and its `end`, a load counts as cancelled or panicked.
 pub(crate) struct LoadRecord<'a> {
     meter: &'a Meter,
     /// Whether the precise clock times it. The coarse one gives a quick load no time or a whole tick,
     /// which adds up to the right total.
     precise: bool,
     started: Nanos,
-    is_recorded: bool,
+    is_running: bool,
     #[cfg(feature = "tracing")]
     span: Option<Box<tracing::Span>>,
 }
 
 impl<'a> LoadRecord<'a> {
     #[inline(always)]
-    #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
-    pub fn start(meter: &'a Meter, background: bool, now: Nanos) -> Self {
-        meter.count(Counter::Loads);
-        let precise = meter.loads_are_slow.load(Relaxed);
+    pub fn new(meter: &'a Meter, now: Nanos) -> Self {
         Self {
             meter,
-            precise,
-            started: if precise { meter.clock.precise_now() } else { now },
-            is_recorded: false,
+            precise: false,
+            started: now,
+            is_running: false,
             #[cfg(feature = "tracing")]
-            span: span(meter, background),
+            span: None,
+        }
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
+    pub fn start(&mut self, background: bool) {
+        self.meter.count(Counter::Loads);
+        self.is_running = true;
+        if self.meter.loads_are_slow.load(Relaxed) {
+            (self.precise, self.started) = (true, self.meter.clock.precise_now());
+        }
+        #[cfg(feature = "tracing")]
+        if let span @ Some(_) = span(self.meter, background) {
+            self.span = span;
         }
     }
 
@@ -58,7 +69,7 @@ impl<'a> LoadRecord<'a> {
         let meter = self.meter;
         let now = if self.precise { meter.clock.precise_now() } else { meter.clock.now() };
         let elapsed = now.saturating_sub(self.started);
-        self.is_recorded = true;
+        self.is_running = false;
         if self.precise || elapsed > 0 {
             self.record_time(elapsed, ending);
         }
@@ -94,7 +105,7 @@ impl<'a> LoadRecord<'a> {
 impl Drop for LoadRecord<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.is_recorded {
+        if self.is_running {
             self.abandon();
         }
     }
@@ -115,7 +126,7 @@ impl Ending {
 
 /// Boxed, so that a span that nobody listens to is one word to move around.
 #[cfg(feature = "tracing")]
-#[inline]
+#[inline(always)]
 fn span(meter: &Meter, background: bool) -> Option<Box<tracing::Span>> {
     let span = tracing::info_span!(
         target: "cacheable",

@@ -3,6 +3,8 @@
 
 pub(crate) mod barrier;
 #[cfg(not(test))]
+mod lock;
+#[cfg(not(test))]
 pub(crate) mod thread_number;
 
 #[cfg(test)]
@@ -16,8 +18,10 @@ mod real {
     pub(crate) use std::sync::atomic;
     pub(crate) use std::thread_local;
 
-    pub(crate) use parking_lot::{Mutex, MutexGuard};
+    pub(crate) use parking_lot::Mutex;
     pub(crate) use pollster::block_on;
+
+    pub(crate) use super::lock::{Lock, LockGuard};
 }
 
 #[cfg(test)]
@@ -25,8 +29,10 @@ mod checked {
     use std::sync::PoisonError;
 
     pub(crate) use shuttle::future::block_on;
-    pub(crate) use shuttle::sync::{MutexGuard, atomic};
+    pub(crate) use shuttle::sync::{MutexGuard as LockGuard, atomic};
     pub(crate) use shuttle::thread_local;
+
+    pub(crate) type Lock<T> = Mutex<T>;
 
     #[derive(Default)]
     pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
@@ -36,7 +42,7 @@ mod checked {
             Self(shuttle::sync::Mutex::new(value))
         }
 
-        pub fn lock(&self) -> MutexGuard<'_, T> {
+        pub fn lock(&self) -> LockGuard<'_, T> {
             self.0.lock().unwrap_or_else(PoisonError::into_inner)
         }
     }

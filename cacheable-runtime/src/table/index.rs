@@ -11,8 +11,8 @@ use crate::sync::atomic::Ordering::{Relaxed, Release};
 use crate::sync::atomic::{AtomicPtr, AtomicU64};
 
 const SLOTS: usize = 7;
-/// How many entries a bucket has on average before searches get long.
-const ROOM_PER_BUCKET: usize = 5;
+/// With more entries than this, too many overflow their buckets, which searches mispredict.
+const ROOM_PER_PAIR: usize = 9;
 const LOW_BITS: u64 = 0x0001_0101_0101_0101;
 const HIGH_BITS: u64 = LOW_BITS << 7;
 const ONE_OVERFLOW: u64 = 1 << 56;
@@ -24,7 +24,7 @@ const MANY_OVERFLOWS: u64 = 0xff << 56;
 pub(crate) struct ShortHash(u32);
 
 impl ShortHash {
-    pub(super) const BITS: u32 = 31;
+    pub(super) const BITS: u32 = 30;
     const MAX: u32 = (1 << Self::BITS) - 1;
 
     #[inline(always)]
@@ -45,8 +45,9 @@ impl ShortHash {
     /// Marks each slot that has this tag, and rarely one more.
     #[inline(always)]
     fn candidates(self, tags: u64) -> u64 {
-        let difference = tags ^ (self.tag() * LOW_BITS);
-        difference.wrapping_sub(LOW_BITS) & !difference & HIGH_BITS
+        // Only a slot that is in use has its high bit set, and keeps it here if the rest is not zero.
+        let difference = tags ^ (u64::from(self.0 & 0x7f) * LOW_BITS);
+        !difference.wrapping_sub(LOW_BITS) & tags & HIGH_BITS
     }
 }
 
@@ -61,8 +62,14 @@ pub(super) struct Bucket<T> {
     slots: [AtomicPtr<T>; SLOTS],
 }
 
+/// What is allocated, for its alignment.
+#[repr(C, align(128))]
+struct Pair<T>([Bucket<T>; 2]);
+
 /// All that a reader needs of an index, in one word: the address of its buckets, and in the low
 /// bits which alignment leaves free, their number and a flag.
+///
+/// That number is two or three times a power of two, so an index need not double when it grows.
 pub(super) struct Root<T>(pub *mut Bucket<T>);
 
 impl<T> Clone for Root<T> {
@@ -74,10 +81,11 @@ impl<T> Clone for Root<T> {
 impl<T> Copy for Root<T> {}
 
 impl<T> Root<T> {
-    /// How far a hash is shifted to give its bucket.
+    /// How far a hash, times two or three, is shifted to give its bucket.
     const SHIFT: usize = 31;
     /// Set if readers may use the light fence.
     const LIGHT: usize = 32;
+    const TIMES_THREE: usize = 64;
 
     pub const EMPTY: Self = Self(ptr::null_mut());
 
@@ -88,6 +96,23 @@ impl<T> Root<T> {
 
     pub fn with_light_fence(self, allowed: bool) -> Self {
         Self(self.0.map_addr(|address| address | if allowed { Self::LIGHT } else { 0 }))
+    }
+
+    #[inline(always)]
+    fn first_bucket(self) -> *mut Bucket<T> {
+        self.0.map_addr(|address| address & !(Self::SHIFT | Self::LIGHT | Self::TIMES_THREE))
+    }
+
+    /// Scales a number below `1 << ShortHash::BITS` to one below the number of buckets.
+    #[inline(always)]
+    fn scale(self, number: u32) -> u32 {
+        let factor = 2 + u32::from(self.0.addr() & Self::TIMES_THREE != 0);
+        (number * factor) >> (self.0.addr() & Self::SHIFT)
+    }
+
+    #[inline(always)]
+    fn buckets(self) -> u32 {
+        self.scale(1 << ShortHash::BITS)
     }
 
     /// Visits the buckets that an entry of this hash may be in, in order, until `visit` breaks.
@@ -103,19 +128,34 @@ impl<T> Root<T> {
     where
         T: 'a,
     {
-        let first = self.0.map_addr(|address| address & !(Self::SHIFT | Self::LIGHT));
-        let shift = self.0.addr() & Self::SHIFT;
-        let home = hash.0 >> shift;
+        let (first, home) = (self.first_bucket(), self.scale(hash.0));
         let mut position = home;
         loop {
-            // SAFETY: there are `(MAX >> shift) + 1` buckets, and the caller vouches for them.
+            // SAFETY: the position is below the number of buckets, which the caller vouches for.
             if let ControlFlow::Break(result) = visit(unsafe { &*first.add(position as usize) }) {
                 return result;
             }
-            position = (position + 1) & (ShortHash::MAX >> shift);
+            position = if position + 1 < self.buckets() { position + 1 } else { 0 };
             if position == home {
                 return None;
             }
+        }
+    }
+
+    /// The first step of `search`, which settles nearly every search without a loop.
+    ///
+    /// # Safety
+    /// As for `probe`.
+    #[inline(always)]
+    pub unsafe fn first_candidate<'a>(self, hash: ShortHash) -> Candidate<'a, T> {
+        // SAFETY: the caller vouches for the index.
+        let bucket = unsafe { self.probe(hash, |bucket| ControlFlow::Break(Some(bucket))) };
+        let Some(bucket) = bucket else { return Candidate::Unsure };
+        let tags = bucket.tags.load(Relaxed);
+        match hash.candidates(tags) {
+            0 if tags < ONE_OVERFLOW => Candidate::None,
+            0 => Candidate::Unsure,
+            candidates => Candidate::Slot(&bucket.slots[first_slot(candidates)]),
         }
     }
 
@@ -157,17 +197,30 @@ impl<T> Root<T> {
     }
 }
 
+pub(super) enum Candidate<'a, T> {
+    /// There may be more after it.
+    Slot(&'a AtomicPtr<T>),
+    None,
+    Unsure,
+}
+
 /// Owns the buckets. Not through a `Box`, which would claim that nobody else points to them.
 pub(super) struct Index<T>(Root<T>);
 
 impl<T> Index<T> {
     pub fn with_room(entries: usize) -> Self {
-        let count = entries.div_ceil(ROOM_PER_BUCKET).next_power_of_two();
-        let shift = ShortHash::BITS.checked_sub(count.ilog2()).expect("ids are fewer than hashes");
-        let empty = |_| Bucket { tags: AtomicU64::new(0), slots: Default::default() };
-        let buckets: Box<[Bucket<T>]> = (0..count).map(empty).collect();
-        let first = Box::into_raw(buckets).cast::<Bucket<T>>();
-        Self(Root(first.map_addr(|address| address | shift as usize)))
+        let wanted = entries.div_ceil(ROOM_PER_PAIR).max(1);
+        let mut pairs = wanted.next_power_of_two();
+        let mut flags = (ShortHash::BITS - pairs.ilog2()) as usize;
+        if pairs / 4 * 3 >= wanted {
+            (pairs, flags) = (pairs / 4 * 3, (flags + 1) | Root::<T>::TIMES_THREE);
+        }
+        let empty = || Bucket { tags: AtomicU64::new(0), slots: Default::default() };
+        let memory: Box<[Pair<T>]> = (0..pairs).map(|_| Pair([empty(), empty()])).collect();
+        let root =
+            Root(Box::into_raw(memory).cast::<Bucket<T>>().map_addr(|address| address | flags));
+        assert_eq!(root.buckets() as usize, 2 * pairs);
+        Self(root)
     }
 
     #[inline]
@@ -176,13 +229,8 @@ impl<T> Index<T> {
     }
 
     #[inline]
-    fn buckets(&self) -> usize {
-        (ShortHash::MAX >> (self.0.0.addr() & Root::<T>::SHIFT)) as usize + 1
-    }
-
-    #[inline]
     pub fn room(&self) -> usize {
-        self.buckets() * ROOM_PER_BUCKET
+        self.0.buckets() as usize / 2 * ROOM_PER_PAIR
     }
 
     /// The index must not be full.
@@ -244,8 +292,8 @@ fn publish<T>(slot: &AtomicPtr<T>, entry: NonNull<T>) {
 
 impl<T> Drop for Index<T> {
     fn drop(&mut self) {
-        let first = self.0.0.map_addr(|address| address & !Root::<T>::SHIFT);
+        let (first, pairs) = (self.0.first_bucket().cast::<Pair<T>>(), self.0.buckets() / 2);
         // SAFETY: this is the box from `with_room`.
-        drop(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(first, self.buckets())) });
+        drop(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(first, pairs as usize)) });
     }
 }

@@ -21,7 +21,7 @@ pub use entry::ItemType;
 pub(crate) use entry::{Header, Item, NewEntry};
 use index::Bucket;
 pub(crate) use index::ShortHash;
-pub(crate) use reader::Pinned;
+pub(crate) use reader::PinnedItem;
 pub(crate) use retired::Urgency;
 pub(crate) use slab::BLOCK;
 pub(crate) use type_map::{ArcRef, TypeKey, TypeMap};
@@ -30,15 +30,20 @@ pub(crate) use writer::Writer;
 
 use crate::reclaim::Readers;
 use crate::sync::atomic::AtomicPtr;
-use crate::sync::{Mutex, MutexGuard, OnceBox};
+use crate::sync::{Lock, LockGuard, OnceBox};
+
+/// The index does not use the bits of a hash from here on.
+const SHARD_BITS_START: u32 = 36;
 
 /// Beside its entries, each shard keeps an `S` under its lock, and each thread keeps an `L`.
 pub(crate) struct Table<K, S, L> {
     /// A power of two of them.
     shards: Box<[Shard<K, S>]>,
+    /// One less than that, at the place in a hash that picks the shard.
+    mask: u64,
     readers: Arc<Readers<L>>,
     item_type: ItemType,
-    /// Readers on any thread borrow keys, which a `Mutex` alone would not ask `Sync` for.
+    /// Readers on any thread borrow keys, which a `Lock` alone would not ask `Sync` for.
     keys: PhantomData<K>,
 }
 
@@ -46,19 +51,20 @@ struct Shard<K, S> {
     /// The published index, as a `Root`.
     root: AtomicPtr<Bucket<Header<K>>>,
     /// Made by the first write, so that a method with few entries stays small.
-    lock: OnceBox<OwnCacheLines<Mutex<Locked<K, S>>>>,
+    lock: OnceBox<OwnCacheLines<Lock<Locked<K, S>>>>,
 }
 
 #[repr(align(128))]
 struct OwnCacheLines<T>(T);
 
+#[repr(C)]
 struct Locked<K, S> {
     memory: Memory<K>,
     state: S,
 }
 
 impl<K, S> Shard<K, S> {
-    fn relock(&self) -> MutexGuard<'_, Locked<K, S>> {
+    fn relock(&self) -> LockGuard<'_, Locked<K, S>> {
         self.lock.get().expect("the shard has been locked before").0.lock()
     }
 }
@@ -67,22 +73,23 @@ impl<K, S, L> Table<K, S, L> {
     pub fn new(shards: usize, item_type: ItemType, readers: Arc<Readers<L>>) -> Self {
         assert!(shards.is_power_of_two());
         let empty = |_| Shard { root: AtomicPtr::default(), lock: OnceBox::new() };
-        Self { shards: (0..shards).map(empty).collect(), readers, item_type, keys: PhantomData }
+        let (mask, shards) =
+            ((shards as u64 - 1) << SHARD_BITS_START, (0..shards).map(empty).collect());
+        Self { shards, mask, readers, item_type, keys: PhantomData }
     }
 
     pub fn shards(&self) -> usize {
         self.shards.len()
     }
 
-    /// Goes by bits that the index does not use.
     #[inline(always)]
     pub fn shard_of(&self, hash: u64) -> usize {
-        (hash >> 32) as usize & (self.shards.len() - 1)
+        ((hash & self.mask) >> SHARD_BITS_START) as usize
     }
 
     #[inline(always)]
     fn shard(&self, hash: u64) -> &Shard<K, S> {
-        // SAFETY: there is at least one shard, so the mask keeps the number below the length.
+        // SAFETY: the mask keeps the number below the length.
         unsafe { self.shards.get_unchecked(self.shard_of(hash)) }
     }
 
@@ -104,7 +111,7 @@ impl<K, S, L: Default> Table<K, S, L> {
         let shard = &self.shards[shard];
         let new = || {
             let locked = Locked { memory: Memory::new(self.item_type), state: new_state() };
-            Box::new(OwnCacheLines(Mutex::new(locked)))
+            Box::new(OwnCacheLines(Lock::new(locked)))
         };
         let mut guard = shard.lock.get_or_init(new).0.lock();
         let Locked { memory, state } = &mut *guard;

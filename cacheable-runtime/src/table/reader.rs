@@ -1,21 +1,22 @@
 //! Finding an entry without a lock.
 
 use std::hint;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use super::Table;
-use super::entry::{Entry, Header, ItemType};
-use super::index::{Root, ShortHash};
-use crate::reclaim::{Lane, Pin};
+use super::entry::{Entry, Header, Item, ItemType};
+use super::index::{Bucket, Candidate, Root, ShortHash};
+use crate::reclaim::{Hazard, Lane, Pin};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use crate::sync::atomic::fence;
+use crate::sync::atomic::{AtomicPtr, fence};
 use crate::sync::barrier;
 
 /// One thread's access to a table.
 pub(crate) struct Reader<'a, K, S, L> {
     table: &'a Table<K, S, L>,
     lane: &'a Lane<L>,
-    stays_on_thread: std::marker::PhantomData<*const ()>,
+    stays_on_thread: PhantomData<*const ()>,
 }
 
 /// An entry that is not freed while this lives, even if it is removed.
@@ -25,7 +26,31 @@ pub(crate) struct Pinned<'a, K> {
     _pin: Pin<'a>,
 }
 
-impl<K> Pinned<'_, K> {
+/// The same, for an entry that is not null.
+pub(crate) struct PinnedItem<'a> {
+    /// Valid only for as long as the pin.
+    item: Item<'a>,
+    _pin: Pin<'a>,
+}
+
+impl PinnedItem<'_> {
+    #[inline(always)]
+    pub fn get(&self) -> Item<'_> {
+        self.item
+    }
+}
+
+impl<'a, K> Pinned<'a, K> {
+    #[inline(always)]
+    pub fn into_item(self) -> Option<PinnedItem<'a>>
+    where
+        K: 'a,
+    {
+        // SAFETY: the pin protects the entry, and the item is lent out only while the pin is held.
+        let item = unsafe { Entry::new(self.header, self.item_type) }.item()?;
+        Some(PinnedItem { item, _pin: self._pin })
+    }
+
     #[inline(always)]
     pub fn entry(&self) -> Entry<'_, K> {
         // SAFETY: the pin protects the entry.
@@ -33,13 +58,13 @@ impl<K> Pinned<'_, K> {
     }
 }
 
-/// The writer has changed what the reader was following.
-struct Changed;
+/// The search has to start again, or go further.
+struct Unsure;
 
 impl<K, S, L: Default> Table<K, S, L> {
     #[inline(always)]
     pub fn reader(&self) -> Reader<'_, K, S, L> {
-        Reader { table: self, lane: self.readers.lane(), stays_on_thread: Default::default() }
+        Reader { table: self, lane: self.readers.lane(), stays_on_thread: PhantomData }
     }
 }
 
@@ -53,76 +78,94 @@ impl<'a, K, S, L> Reader<'a, K, S, L> {
     #[inline(always)]
     pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool + Copy) -> Option<Pinned<'a, K>> {
         let pin = self.lane.pin();
-        let root = self.table.load_root(hash);
-        let first_try = match root.allows_light_fence() {
-            true => self.table.try_find(&pin, root, hash, matches, barrier::light),
-            false => Err(Changed),
-        };
-        let header = first_try.unwrap_or_else(|Changed| {
+        let read = Read { hazard: pin.hazard(), published: &self.table.shard(hash).root };
+        let hash = ShortHash::of(hash);
+        let header = read.find_at_once(hash, matches).unwrap_or_else(|Unsure| {
             hint::cold_path();
-            self.table.find_with_full_fences(&pin, hash, matches)
+            read.find(hash, matches)
         })?;
         Some(Pinned { header, item_type: &self.table.item_type, _pin: pin })
     }
 }
 
-impl<K, S, L> Table<K, S, L> {
-    /// Only a guess, until it has been protected and loaded again.
+/// One search of one shard.
+struct Read<'a, K> {
+    hazard: &'a Hazard,
+    published: &'a AtomicPtr<Bucket<Header<K>>>,
+}
+
+type Found<K> = Option<NonNull<Header<K>>>;
+
+impl<K> Read<'_, K> {
+    /// Looks at one slot, without a loop.
     #[inline(always)]
-    fn load_root(&self, hash: u64) -> Root<Header<K>> {
-        Root(self.shard(hash).root.load(Relaxed))
+    fn find_at_once(
+        &self,
+        hash: ShortHash,
+        matches: impl Fn(&K) -> bool,
+    ) -> Result<Found<K>, Unsure> {
+        let guess = Root(self.published.load(Relaxed));
+        if !guess.allows_light_fence() {
+            return Err(Unsure);
+        }
+        let root = self.protect_index(guess, barrier::light)?;
+        // SAFETY: the index is protected.
+        match unsafe { root.first_candidate(hash) } {
+            Candidate::Slot(slot) => {
+                self.check(root, slot, matches, barrier::light)?.ok_or(Unsure).map(Some)
+            }
+            Candidate::None => Ok(None),
+            Candidate::Unsure => Err(Unsure),
+        }
     }
 
     #[inline(never)]
-    fn find_with_full_fences(
-        &self,
-        pin: &Pin<'_>,
-        hash: u64,
-        matches: impl Fn(&K) -> bool + Copy,
-    ) -> Option<NonNull<Header<K>>> {
+    fn find(self, hash: ShortHash, matches: impl Fn(&K) -> bool + Copy) -> Found<K> {
         loop {
-            let root = Some(self.load_root(hash)).filter(|root| !root.0.is_null())?;
-            if let Ok(found) = self.try_find(pin, root, hash, matches, || fence(SeqCst)) {
+            let guess =
+                Some(Root(self.published.load(Relaxed))).filter(|root| !root.0.is_null())?;
+            let fence =
+                || if guess.allows_light_fence() { barrier::light() } else { fence(SeqCst) };
+            let Ok(root) = self.protect_index(guess, fence) else { continue };
+            let check = |slot| self.check(root, slot, matches, fence).transpose();
+            // SAFETY: the index is protected.
+            if let Ok(found) = unsafe { root.search(hash, check) }.transpose() {
                 return found;
             }
         }
     }
 
-    /// `root` must not be empty, and `fence` must be one that it allows.
+    /// The index is safe to use if it is still published after it has been protected.
     #[inline(always)]
-    fn try_find(
+    fn protect_index(
         &self,
-        pin: &Pin<'_>,
+        guess: Root<Header<K>>,
+        fence: impl Fn(),
+    ) -> Result<Root<Header<K>>, Unsure> {
+        self.hazard.protect_index(guess.0.addr());
+        fence();
+        let root = Root(self.published.load(Acquire));
+        if root.0 == guess.0 { Ok(root) } else { Err(Unsure) }
+    }
+
+    /// The entry in a slot of the protected index `root`, if it is the one wanted.
+    #[inline(always)]
+    fn check(
+        &self,
         root: Root<Header<K>>,
-        hash: u64,
+        slot: &AtomicPtr<Header<K>>,
         matches: impl Fn(&K) -> bool,
         fence: impl Fn(),
-    ) -> Result<Option<NonNull<Header<K>>>, Changed> {
-        let published = &self.shard(hash).root;
-        pin.protect_index(root.0.addr());
+    ) -> Result<Found<K>, Unsure> {
+        let guess = slot.load(Relaxed);
+        self.hazard.protect_entry(guess.addr());
         fence();
-        let current = Root(published.load(Acquire));
-        if current.0 != root.0 {
-            return Err(Changed);
+        let entry = slot.load(Acquire);
+        // The writer does not unlink entries from an index that it has replaced.
+        if entry != guess || self.published.load(Relaxed) != root.0 {
+            return Err(Unsure);
         }
-        // SAFETY: the index was still published after it was protected. So was each entry that is
-        // looked at, in an index that the writer was still keeping up to date.
-        let found = unsafe {
-            current.search(
-                ShortHash::of(hash),
-                #[inline(always)]
-                |slot| {
-                    let guess = slot.load(Relaxed);
-                    pin.protect_entry(guess.addr());
-                    fence();
-                    let entry = slot.load(Acquire);
-                    if entry != guess || published.load(Relaxed) != root.0 {
-                        return Some(Err(Changed));
-                    }
-                    NonNull::new(entry).filter(|entry| matches(&entry.as_ref().key)).map(Ok)
-                },
-            )
-        };
-        found.transpose()
+        // SAFETY: the entry was still linked after it had been protected.
+        Ok(NonNull::new(entry).filter(|entry| matches(unsafe { &entry.as_ref().key })))
     }
 }

@@ -15,7 +15,7 @@ use super::slab::Slab;
 use super::writer::Writer;
 use super::{Locked, Shard, Table};
 use crate::reclaim::{Epoch, Protected};
-use crate::sync::{MutexGuard, barrier};
+use crate::sync::{LockGuard, barrier};
 
 /// How many entries a writer drops in passing. It is few, as a thread that is descheduled meanwhile
 /// keeps them from being freed, and because allocators prefer a trickle to a burst.
@@ -31,6 +31,8 @@ pub(crate) enum Urgency {
     Now,
 }
 
+/// In the order of how often they are used, as are the fields around it.
+#[repr(C)]
 pub(super) struct Retired<K> {
     pub recent: Vec<u32>,
     requested: Option<Urgency>,
@@ -111,20 +113,21 @@ impl<K> Retired<K> {
             let roots = [true, false].map(|light| index.root().with_light_fence(light));
             roots.iter().any(|root| protected.contains(root.0.addr()))
         });
-        self.sealed.retain(|&id| {
-            let is_protected = protected.contains(slab.address(id).addr().get());
-            match (is_protected, slab.needs_drop()) {
-                (true, _) => {}
-                (false, true) => self.unreachable.push(id),
-                // SAFETY: it was unlinked before the fence, and no reader protected it after.
-                (false, false) => unsafe { slab.vacate(id) },
-            }
-            is_protected
-        });
+        let is_protected = |id: &mut u32| protected.contains(slab.address(*id).addr().get());
+        let kept: SmallVec<[u32; 8]> = match protected.is_empty() {
+            true => SmallVec::new(),
+            false => self.sealed.extract_if(.., is_protected).collect(),
+        };
+        if slab.needs_drop() {
+            self.unreachable.append(&mut self.sealed);
+        }
+        // SAFETY: they were unlinked before the fence, and no reader protected them after it.
+        self.sealed.drain(..).for_each(|id| unsafe { slab.vacate(id) });
+        self.sealed.extend(kept);
     }
 }
 
-type Guard<'a, K, S> = MutexGuard<'a, Locked<K, S>>;
+type Guard<'a, K, S> = LockGuard<'a, Locked<K, S>>;
 
 impl<K, S, L: Default> Table<K, S, L> {
     /// Releases the lock, and frees what is due.

@@ -82,7 +82,7 @@ impl<K> Slab<K> {
     }
 
     /// The place of an id in an allocated block.
-    #[inline]
+    #[inline(always)]
     pub fn address(&self, id: u32) -> NonNull<Header<K>> {
         let (block, place) = split(id);
         let first = self.blocks[block].first.expect("the block is allocated");

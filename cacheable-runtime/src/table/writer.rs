@@ -14,10 +14,11 @@ use crate::sync::atomic::Ordering::{Relaxed, Release};
 const REBUILD_STEP: usize = 128;
 
 /// What one shard's entries live in.
+#[repr(C)]
 pub(super) struct Memory<K> {
     /// `None` while the shard has no entry.
     index: Option<Index<Header<K>>>,
-    rebuild: Option<Rebuild<K>>,
+    rebuild: Option<Box<Rebuild<K>>>,
     pub slab: Slab<K>,
     pub retired: Retired<K>,
 }
@@ -31,6 +32,12 @@ struct Rebuild<K> {
     index: Index<Header<K>>,
     /// It has the live entries with lower ids.
     end: u32,
+}
+
+impl<K> Rebuild<K> {
+    fn with_room(entries: usize) -> Box<Self> {
+        Box::new(Self { index: Index::with_room(entries), end: 0 })
+    }
 }
 
 impl<K> Memory<K> {
@@ -170,7 +177,7 @@ impl<K> Writer<'_, K> {
             self.clear();
             self.reclaim(Urgency::Now);
         } else if self.memory.index.as_ref().is_some_and(|index| index.room() > 4 * len + 16) {
-            self.memory.rebuild = Some(Rebuild { index: Index::with_room(len + len / 4), end: 0 });
+            self.memory.rebuild = Some(Rebuild::with_room(len + len / 4));
             self.copy_to_new_index(usize::MAX);
         }
     }
@@ -178,8 +185,8 @@ impl<K> Writer<'_, K> {
     #[cold]
     fn grow(&mut self) {
         let Memory { index, rebuild, .. } = &mut *self.memory;
-        let room = index.as_ref().map_or(1, |index| 2 * index.room());
-        rebuild.get_or_insert_with(|| Rebuild { index: Index::with_room(room), end: 0 });
+        let room = index.as_ref().map_or(1, |index| index.room() + 1);
+        rebuild.get_or_insert_with(|| Rebuild::with_room(room));
         self.copy_to_new_index(REBUILD_STEP);
     }
 

@@ -173,7 +173,9 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                             may_ask,
                         )?;
                     }
-                    waiters = flight.turns().map(|turns| Landed(Arc::clone(turns), Outcome::Retry));
+                    if let Some(turns) = flight.turns() {
+                        waiters = Some(Landed(Arc::clone(turns), Outcome::Retry));
+                    }
                     unused_key = flight.key.take();
                     flights.discard(id);
                     Ok(())
@@ -184,8 +186,8 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
             Some(item) => item.offer_clone(&mut end_flight),
             None => end_flight(&mut None::<()>),
         }
-        if let Some(Landed(_, outcome)) = &mut waiters {
-            *outcome = Outcome::Value(copy_of(value));
+        if let Some(mut waiters) = waiters {
+            waiters.1 = Outcome::Value(copy_of(value));
         }
         insertion
     }

@@ -57,16 +57,20 @@ pub(crate) struct Query<'a> {
 
 impl<'a> Query<'a> {
     #[inline(always)]
-    pub(super) fn start(
+    pub(super) fn new(
         core: &'a Core,
         loader: Loader,
         permit: Option<Box<Permit>>,
         timeout: Nanos,
-        is_background: bool,
         now: Nanos,
     ) -> Self {
-        let record = LoadRecord::start(&core.meter, is_background, now);
-        Self { core, loader, timeout, record, permit }
+        Self { core, loader, timeout, record: LoadRecord::new(&core.meter, now), permit }
+    }
+
+    /// Apart from `new`, so that a query is built in its place and never moved.
+    #[inline(always)]
+    pub(super) fn start(&mut self, is_background: bool) {
+        self.record.start(is_background);
     }
 
     /// Hold the result while a sync body runs.
@@ -109,8 +113,9 @@ impl<'a> Query<'a> {
     ) {
         let (_inside, now) = self.end(Ending::Answered);
         for (position, ticket) in tickets.iter_mut().enumerate() {
-            if let Some((ticket, value)) = ticket.take().zip(value_at(position)) {
-                ticket.land(value, options, now);
+            match (ticket, value_at(position)) {
+                (Some(ticket), Some(value)) => ticket.land(value, options, now),
+                (ticket, _) => *ticket = None,
             }
         }
         self.core.context.sweeper.help(now);

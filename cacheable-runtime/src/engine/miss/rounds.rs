@@ -269,8 +269,8 @@ impl<'a> Miss<'a> {
         }
         let (core, loader) = (self.method.core(), self.loader.clone());
         let now = core.meter.clock.now();
-        self.query =
-            Some(Query::start(core, loader, permit, self.timeout, self.is_background, now));
+        let query = self.query.insert(Query::new(core, loader, permit, self.timeout, now));
+        query.start(self.is_background);
         Ok(true)
     }
 

@@ -105,8 +105,7 @@ impl<'a, B: Key, K: Key> Single<'a, B, K> {
             let leader = options.leader(loader.id, loader.progress.clone());
             if let Some(seat) = method.try_lead(*hash, key, leader, *now) {
                 let tickets = [Some(Ticket::new(&**method, seat, loader.id))];
-                core.meter.count(Counter::Misses);
-                let query = Query::start(core, loader, None, options.timeout, false, *now);
+                let query = Query::new(core, loader, None, options.timeout, *now);
                 return Load::Shortcut(Shortcut { query, tickets, core, options, caller });
             }
         }
@@ -167,7 +166,7 @@ impl<'a> Load<'a> {
     /// `errors` is the type of error that the call could take from another's load.
     #[inline]
     pub async fn start(&mut self, errors: ErrorType) -> Option<Reply> {
-        let Self::Full(miss) = self else { return None };
+        let miss = self.start_shortcut()?;
         // Boxed, so that the future of a call that takes the shortcut has no room for it.
         Box::pin(Self::wait(miss, errors)).await
     }
@@ -175,8 +174,21 @@ impl<'a> Load<'a> {
     /// `start`, for a sync caller.
     #[inline(always)]
     pub fn start_blocking(&mut self, errors: ErrorType) -> Option<Reply> {
-        let Self::Full(miss) = self else { return None };
+        let miss = self.start_shortcut()?;
         Self::wait_blocking(miss, errors)
+    }
+
+    /// Returns the miss, if there is no shortcut.
+    #[inline(always)]
+    fn start_shortcut(&mut self) -> Option<&mut Miss<'a>> {
+        match self {
+            Self::Shortcut(Shortcut { query, core, .. }) => {
+                core.meter.count(Counter::Misses);
+                query.start(false);
+                None
+            }
+            Self::Full(miss) => Some(miss),
+        }
     }
 
     #[inline(never)]

@@ -1,7 +1,5 @@
 //! The right to load a key and store it.
 
-use std::mem;
-
 use super::claim::Seat;
 use crate::engine::{AnyMethod, Options};
 use crate::shard::{Failure, Insertion, LoaderId, Terms};
@@ -15,9 +13,17 @@ pub(super) struct Ticket<'a> {
     method: &'a dyn AnyMethod,
     seat: Seat,
     leader: LoaderId,
-    has_failed: bool,
+    state: State,
     stores: bool,
     lease: Option<Box<dyn Lease>>,
+}
+
+#[derive(PartialEq)]
+enum State {
+    Loading,
+    /// With an error that the waiters cannot share.
+    Failed,
+    Landed,
 }
 
 /// What is left to do about a key after asking Redis.
@@ -32,7 +38,7 @@ pub(super) enum AfterFetch<'a> {
 impl<'a> Ticket<'a> {
     #[inline]
     pub fn new(method: &'a dyn AnyMethod, seat: Seat, leader: LoaderId) -> Self {
-        Self { method, seat, leader, has_failed: false, stores: true, lease: None }
+        Self { method, seat, leader, state: State::Loading, stores: true, lease: None }
     }
 
     /// Notes that the load has its permit, and returns whether it is still needed.
@@ -57,20 +63,17 @@ impl<'a> Ticket<'a> {
 
     /// Stores the value unless a write came first, and answers the waiters with it.
     #[inline(always)]
-    pub fn land(mut self, value: ValueRef<'_>, options: &Options, now: Nanos) {
+    pub fn land(&mut self, value: ValueRef<'_>, options: &Options, now: Nanos) {
         let (method, life) = (self.method, options.life_of(value));
         let terms = options.terms(value, life, self.seat.key_bytes, now).filter(|_| self.stores);
         let stored = self.end_flight(value, terms.as_ref());
-        let lease = self.lease.take();
-        // The flight is gone, so there is nothing to hand over.
-        mem::forget(self);
-        if let Some(lease) = lease {
+        if let Some(lease) = self.lease.take() {
             lease.fill(value, life, stored, &method.core().meter);
         }
     }
 
     /// Lands a value from the second tier, which is as old here as it is there.
-    fn land_copy(self, entry: SharedEntry, options: &Options) -> AnyValue {
+    fn land_copy(mut self, entry: SharedEntry, options: &Options) -> AnyValue {
         let SharedEntry { value, age, life_left } = entry;
         let now = self.method.core().meter.clock.now();
         let mut terms = options.terms(value.as_deref(), life_left, self.seat.key_bytes, now);
@@ -78,13 +81,13 @@ impl<'a> Ticket<'a> {
             terms.lifetime.refresh_at = terms.lifetime.refresh_at.saturating_sub(age);
         }
         self.end_flight(value.as_deref(), terms.as_ref());
-        mem::forget(self);
         value
     }
 
     #[inline(always)]
-    fn end_flight(&self, value: ValueRef<'_>, terms: Option<&Terms>) -> bool {
+    fn end_flight(&mut self, value: ValueRef<'_>, terms: Option<&Terms>) -> bool {
         let insertion = self.method.land(self.seat.flight, value, terms);
+        self.state = State::Landed;
         if insertion == Insertion::TooHeavy {
             self.method.core().meter.count(Counter::OversizedValues);
         }
@@ -95,13 +98,18 @@ impl<'a> Ticket<'a> {
     /// its place if there is one.
     pub fn fail(mut self, failure: Option<Failure>) -> Option<AnyValue> {
         // After a timeout the next load is likely to be slow too, so only one waiter tries.
-        self.has_failed = failure.is_none();
+        if failure.is_none() {
+            self.state = State::Failed;
+        }
         self.method.fail(self.seat.flight, failure)
     }
 }
 
 impl Drop for Ticket<'_> {
+    #[inline]
     fn drop(&mut self) {
-        self.method.leave(self.seat.flight, self.leader, self.has_failed);
+        if self.state != State::Landed {
+            self.method.leave(self.seat.flight, self.leader, self.state == State::Failed);
+        }
     }
 }

@@ -7,6 +7,7 @@
 mod turns;
 
 use std::any::Any;
+use std::mem;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -101,11 +102,14 @@ impl<K> Flights<K> {
     ) -> FlightId {
         self.issued += 1;
         let id = FlightId { hash, serial: self.issued };
-        let callers = Callers::One { leader, since: now };
-        let flight = Flight { id, key: Some(key), joinable: true, storable, closes_at, callers };
-        match &mut self.first {
-            vacant @ None => *vacant = Some(flight),
-            Some(_) => self.start_another(flight),
+        // Each arm builds the flight right in its place.
+        let flight = || {
+            let callers = Callers::One { leader, since: now };
+            Flight { id, key: Some(key), joinable: true, storable, closes_at, callers }
+        };
+        match self.first {
+            None => mem::forget(self.first.replace(flight())),
+            Some(_) => self.start_another(flight()),
         }
         id
     }

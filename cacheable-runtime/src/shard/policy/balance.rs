@@ -84,7 +84,7 @@ impl Balance {
         self.main_victims.add(hash);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn missed(&mut self, hash: u32, weight: u32) {
         let step = STEP * u64::from(weight);
         if let Some(victim) = self.probation_victims.find(hash) {

@@ -18,6 +18,7 @@ pub(super) enum History {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(C, align(4))]
 struct Ghost {
     /// 0 in a free slot.
     fingerprint: u16,
@@ -76,13 +77,13 @@ impl Ghosts {
             return;
         };
         // Were the oldest to go, three keys of a loop could erase each other for ever.
-        let free = bucket.iter().position(|ghost| ghost.fingerprint == 0);
-        bucket[free.unwrap_or_else(|| usize::from(self.rng.bool()))] =
-            Ghost { fingerprint: fingerprint(hash), tick, history };
+        let (first, second) = (bucket[0].fingerprint != 0, bucket[1].fingerprint != 0);
+        let position = first & (!second | self.rng.bool());
+        bucket[usize::from(position)] = Ghost { fingerprint: fingerprint(hash), tick, history };
     }
 
     /// Removes the key's ghost, and returns its history unless it is too old.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, hash: u32) -> Option<History> {
         let bucket = self.buckets.get_mut(slot(hash, self.buckets.len()))?;
         let is_match = |ghost: &&mut Ghost| ghost.fingerprint == fingerprint(hash);
@@ -95,17 +96,20 @@ impl Ghosts {
         }
     }
 
+    #[inline]
     fn tick(&self) -> u8 {
         (self.hand / (LAP / TICKS_PER_LAP)) as u8
     }
 }
 
 /// The high bits of a hash, scaled to a table of any length.
+#[inline]
 pub(super) fn slot(hash: u32, len: usize) -> usize {
     ((u64::from(hash) * len as u64) >> 32) as usize
 }
 
 /// The low bits of a hash, never 0.
+#[inline]
 pub(super) fn fingerprint(hash: u32) -> u16 {
     (hash as u16).max(1)
 }

@@ -89,7 +89,7 @@ impl Policy {
     }
 
     /// Admits an entry, for which the caller has already made room.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, id: u32, hash: u32, weight: u32, kind: Kind) {
         if kind == Kind::Null {
             return self.queues.push(id, Place::Null);
@@ -126,7 +126,7 @@ impl Policy {
     }
 
     /// Forgets and returns the entry of this kind that is least worth keeping, if there is any.
-    #[inline]
+    #[inline(always)]
     pub fn evict(&mut self, kind: Kind, entries: &impl Entries) -> Option<u32> {
         match kind {
             Kind::Value => self.evict_value(entries),
@@ -139,7 +139,7 @@ impl Policy {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn evict_value(&mut self, entries: &impl Entries) -> Option<u32> {
         let values = self.values();
         if self.ghosts.resize_for(values) {
@@ -209,7 +209,7 @@ impl Policy {
         false
     }
 
-    #[inline]
+    #[inline(always)]
     fn link(&mut self, id: u32, weight: u32, place: Place) {
         self.queues.push(id, place);
         if let Some(total) = self.weight_of(place) {
@@ -217,7 +217,7 @@ impl Policy {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn unlink(&mut self, id: u32, weight: u32) -> Place {
         let place = self.queues.unlink(id);
         if let Some(total) = self.weight_of(place) {

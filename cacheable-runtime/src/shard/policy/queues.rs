@@ -30,13 +30,38 @@ impl Place {
     }
 }
 
-/// Packed, because padding would add a third to the nine bytes that every entry pays.
+/// Ids have three bytes, which leaves one for the place.
 #[derive(Clone, Copy, Default)]
-#[repr(C, packed)]
 struct Link {
     prev: u32,
-    next: u32,
-    place: Place,
+    next_and_place: u32,
+}
+
+impl Link {
+    #[inline]
+    fn new(prev: u32, next: u32, place: Place) -> Self {
+        Self { prev, next_and_place: next << 8 | place as u32 }
+    }
+
+    #[inline]
+    fn next(self) -> u32 {
+        self.next_and_place >> 8
+    }
+
+    #[inline]
+    fn set_next(&mut self, next: u32) {
+        self.next_and_place = next << 8 | self.next_and_place & 0xff;
+    }
+
+    #[inline]
+    fn place(self) -> Place {
+        match self.next_and_place & 3 {
+            0 => Place::New,
+            1 => Place::Returned,
+            2 => Place::Main,
+            _ => Place::Null,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -68,10 +93,10 @@ impl Queues {
     #[inline]
     pub fn rotate(&mut self, queue: Queue) {
         let ring = &mut self.rings[queue as usize];
-        ring.front = self.links[ring.front as usize].next;
+        ring.front = self.links[ring.front as usize].next();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: u32, place: Place) {
         let ring = &mut self.rings[place.queue() as usize];
         ring.len += 1;
@@ -81,13 +106,14 @@ impl Queues {
         } else {
             (self.links[ring.front as usize].prev, ring.front)
         };
-        self.splice(id, Link { prev, next, place });
+        self.splice(id, Link::new(prev, next, place));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unlink(&mut self, id: u32) -> Place {
-        let Link { prev, next, place } = self.links[id as usize];
-        self.links[prev as usize].next = next;
+        let link = self.links[id as usize];
+        let (prev, next, place) = (link.prev, link.next(), link.place());
+        self.links[prev as usize].set_next(next);
         self.links[next as usize].prev = prev;
         let ring = &mut self.rings[place.queue() as usize];
         ring.len -= 1;
@@ -100,25 +126,25 @@ impl Queues {
     /// Puts `new` exactly where `old` was.
     pub fn replace(&mut self, old: u32, new: u32) -> Place {
         let mut link = self.links[old as usize];
-        let ring = &mut self.rings[link.place.queue() as usize];
+        let ring = &mut self.rings[link.place().queue() as usize];
         if ring.front == old {
             ring.front = new;
         }
         if ring.len == 1 {
-            (link.prev, link.next) = (new, new);
+            link = Link::new(new, new, link.place());
         }
         self.splice(new, link);
-        link.place
+        link.place()
     }
 
-    #[inline]
+    #[inline(always)]
     fn splice(&mut self, id: u32, link: Link) {
         if id as usize >= self.links.len() {
             self.grow_past(id as usize);
         }
         self.links[id as usize] = link;
-        self.links[link.prev as usize].next = id;
-        self.links[link.next as usize].prev = id;
+        self.links[link.prev as usize].set_next(id);
+        self.links[link.next() as usize].prev = id;
     }
 
     pub fn shrink(&mut self, end: u32) {
@@ -126,10 +152,10 @@ impl Queues {
         self.links.shrink_to_fit();
     }
 
-    /// Grows by an eighth, since doubling could leave half of the array unused for good.
+    /// Grows by a sixteenth, since doubling could leave half of the array unused for good.
     #[cold]
     fn grow_past(&mut self, index: usize) {
-        let len = index + index / 8 + 4;
+        let len = index + index / 16 + 4;
         self.links.reserve_exact(len - self.links.len());
         self.links.resize(len, Link::default());
     }

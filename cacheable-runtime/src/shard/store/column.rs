@@ -17,14 +17,19 @@ impl<T> Column<T> {
         self.0.get_mut(id as usize)?.as_mut()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, id: u32, field: Option<T>) {
-        if let Some(place) = self.0.get_mut(id as usize) {
-            *place = field;
-        } else if field.is_some() {
-            self.0.resize_with(id as usize, || None);
-            self.0.push(field);
+        if field.is_some() || (id as usize) < self.0.len() {
+            self.write(id as usize, field);
         }
+    }
+
+    #[inline]
+    fn write(&mut self, index: usize, field: Option<T>) {
+        if index >= self.0.len() {
+            self.0.resize_with(index + 1, || None);
+        }
+        self.0[index] = field;
     }
 
     /// Forgets the ids from `end` on.

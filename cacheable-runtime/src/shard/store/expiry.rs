@@ -19,7 +19,7 @@ impl Expiry {
         self.tree.len() / 2
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, id: u32, deadline: Nanos) {
         let block = (id / BLOCK) as usize;
         if block >= self.blocks() {

@@ -4,7 +4,6 @@ mod column;
 mod expiry;
 mod lifetime;
 
-use std::hint::select_unpredictable;
 use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,18 +22,17 @@ use crate::types::{Key, ValueSlot};
 /// How many blocks of entries one operation searches for expired ones, to keep the lock brief.
 const SWEEP_LIMIT: usize = 64;
 
-/// About how many removals from all shards share one heavy fence, and the least from one shard.
-const REMOVALS_PER_FENCE: usize = 512;
+/// However small the cache, this many removals share a heavy fence.
 const MIN_REMOVALS_PER_BATCH: usize = 16;
 
 impl<K> Header<K> {
     /// All that a hit does for eviction. A hot entry is not written to at all.
-    ///
-    /// A branch here would be mispredicted for cold entries, just when a cache miss decides it.
     #[inline(always)]
-    pub fn touch(&self, scratch: &AtomicU8) {
+    pub fn touch(&self) {
         let uses = self.uses.load(Relaxed);
-        select_unpredictable(uses < MAX_USES, &self.uses, scratch).store(uses + 1, Relaxed);
+        if uses < MAX_USES {
+            self.uses.store(uses + 1, Relaxed);
+        }
     }
 }
 
@@ -103,6 +101,15 @@ pub(crate) struct Store<'a, K> {
     pub(super) capacity: &'a Capacity,
 }
 
+/// An entry that is about to be stored.
+struct New<'a, K> {
+    hash: u64,
+    key: &'a mut Option<K>,
+    value: &'a mut dyn ValueSlot,
+    terms: &'a Terms,
+    weight: u32,
+}
+
 /// The entries as the eviction policy sees them.
 struct Candidates<'a, 'w, K>(&'a Writer<'w, K>, &'a Column<NonZeroU32>);
 
@@ -136,7 +143,7 @@ fn weight_of(weights: &Column<NonZeroU32>, id: u32) -> u32 {
 /// The policy wants all 32 bits.
 #[inline(always)]
 fn spread(hash: ShortHash) -> u32 {
-    hash.bits() << 1 | (hash.bits() >> 15 & 1)
+    hash.bits() << 2 | (hash.bits() >> 14 & 3)
 }
 
 #[inline]
@@ -180,7 +187,7 @@ impl<K> Store<'_, K> {
         may_ask: bool,
     ) -> Result<Insertion, Shortfall> {
         let Some(view) = key.as_ref().map(S::view) else { return Ok(Insertion::NotStored) };
-        let mut old = self.find(hash, |stored| S::matches(view, stored));
+        let old = self.find(hash, |stored| S::matches(view, stored));
         let Some(terms) = terms.filter(|_| self.table.has_room()) else {
             return Ok(self.refuse(old, Insertion::NotStored));
         };
@@ -189,37 +196,82 @@ impl<K> Store<'_, K> {
             let why = if terms.is_null { Insertion::NotStored } else { Insertion::TooHeavy };
             return Ok(self.refuse(old, why));
         };
-        let predecessor = old.filter(|&old| self.can_succeed(old, kind, weight));
-        if predecessor.is_none() {
-            // Expired entries go first.
-            self.sweep(terms.now);
-            old = old.filter(|&old| self.table.get(old).is_some());
-            if !self.make_room(kind, weight.into(), old, may_ask)? {
-                return Ok(self.refuse(old, Insertion::NotStored));
-            }
+        let new = New { hash, key, value, terms, weight };
+        if let Some(old) = old {
+            return self.replace(old, new, may_ask);
         }
+        // Expired entries go first.
+        self.sweep(terms.now);
+        if !self.can_make_room(kind, weight.into(), 0, may_ask)? {
+            return Ok(self.refuse(None, Insertion::NotStored));
+        }
+        self.admit(new, None);
+        Ok(Insertion::Stored)
+    }
 
-        let succession = predecessor.map(|old| (old, self.release(old)));
-        let uses = predecessor.map(|old| live(&self.table, old).uses.load(Relaxed));
+    /// `old` stays in the table until the new entry takes its slot, so that no reader misses both.
+    #[inline(never)]
+    fn replace(
+        &mut self,
+        old: u32,
+        new: New<'_, K>,
+        may_ask: bool,
+    ) -> Result<Insertion, Shortfall> {
+        let (kind, now, weight) = (kind_of(new.terms.is_null), new.terms.now, new.weight);
+        let (old_kind, old_weight) = (self.kind(old), weight_of(&self.ledger.weights, old));
+        // A value that grew may need room, and must not be evicted to make it.
+        if (kind, old_kind) == (Kind::Value, Kind::Value) && weight <= old_weight {
+            let uses = live(&self.table, old).uses.load(Relaxed);
+            self.release(old, kind);
+            let id = self.add(new, Some(old));
+            live(&self.table, id).uses.store(uses, Relaxed);
+            self.ledger.policy.replace(old, id, old_weight, weight);
+            self.sweep(now);
+            self.settle();
+            return Ok(Insertion::Stored);
+        }
+        self.sweep(now);
+        let old = self.table.get(old).map(|_| old);
+        let credit = old.filter(|_| old_kind == kind).map_or(0, |_| old_weight.into());
+        if !self.can_make_room(kind, weight.into(), credit, may_ask)? {
+            return Ok(self.refuse(old, Insertion::NotStored));
+        }
+        old.into_iter().for_each(|old| self.forget(old));
+        self.admit(new, old);
+        Ok(Insertion::Stored)
+    }
+
+    /// Evicts until a new entry fits, and adds it at the start of the eviction order.
+    #[inline(always)]
+    fn admit(&mut self, new: New<'_, K>, replaced: Option<u32>) {
+        let (kind, hash, weight) = (kind_of(new.terms.is_null), new.hash, new.weight);
+        while self.ledger.totals[kind as usize].slack < weight.into() {
+            self.evict(kind);
+        }
+        let id = self.add(new, replaced);
+        self.ledger.policy.insert(id, spread(ShortHash::of(hash)), weight, kind);
+        self.settle();
+    }
+
+    #[inline(always)]
+    fn add(&mut self, new: New<'_, K>, replaced: Option<u32>) -> u32 {
+        let New { hash, key, value, terms, weight } = new;
         let (key, fresh_until) = (key.take().expect("it was there"), terms.lifetime.fresh_until());
-        let id = self.table.insert(NewEntry { hash, key, value, fresh_until }, old);
+        let id = self.table.insert(NewEntry { hash, key, value, fresh_until }, replaced);
         let ledger = &mut *self.ledger;
         ledger.weights.set(id, NonZeroU32::new(weight).filter(|_| weight > 1));
         ledger.aging.set(id, Aging::of(terms.lifetime));
         ledger.expiry.note(id, terms.lifetime.discard_at);
-        let totals = &mut ledger.totals[kind as usize];
+        let totals = &mut ledger.totals[kind_of(terms.is_null) as usize];
         totals.slack -= u64::from(weight);
         totals.weight += u64::from(weight);
         totals.count += 1;
-        if let Some(((old, old_weight), uses)) = succession.zip(uses) {
-            live(&self.table, id).uses.store(uses, Relaxed);
-            ledger.policy.replace(old, id, old_weight, weight);
-            self.sweep(terms.now);
-        } else {
-            ledger.policy.insert(id, spread(ShortHash::of(hash)), weight, kind);
-        }
-        self.settle();
-        Ok(Insertion::Stored)
+        id
+    }
+
+    #[inline]
+    fn kind(&self, id: u32) -> Kind {
+        kind_of(live(&self.table, id).is_null())
     }
 
     #[inline(never)]
@@ -229,26 +281,16 @@ impl<K> Store<'_, K> {
         why
     }
 
-    /// Whether a new entry can take the place of `old` in the eviction order. A value that grew
-    /// may need room, and must not be evicted to make it.
-    fn can_succeed(&self, old: u32, kind: Kind, weight: u32) -> bool {
-        kind == Kind::Value
-            && !live(&self.table, old).is_null()
-            && weight <= weight_of(&self.ledger.weights, old)
-    }
-
-    /// Returns whether there is now slack for `weight`. If so, `old` is off the books, but still in
-    /// the table, so that no reader finds its key missing.
+    /// Takes what room the budget has, and returns whether evicting here would make the rest.
+    /// `credit` is the weight of an entry that is about to go anyway.
     #[inline(always)]
-    fn make_room(
+    fn can_make_room(
         &mut self,
         kind: Kind,
         weight: u64,
-        old: Option<u32>,
+        credit: u64,
         may_ask: bool,
     ) -> Result<bool, Shortfall> {
-        let replaced = old.filter(|&old| kind_of(live(&self.table, old).is_null()) == kind);
-        let credit = replaced.map_or(0, |old| weight_of(&self.ledger.weights, old).into());
         let (totals, budget) = (&mut self.ledger.totals[kind as usize], self.capacity.budget(kind));
         if totals.slack + credit < weight {
             totals.slack += budget.take(weight - credit - totals.slack);
@@ -264,16 +306,7 @@ impl<K> Store<'_, K> {
         if lacking > 0 && may_ask && !is_fair() {
             return Err(Shortfall { kind, weight: lacking });
         }
-        if lacking > held {
-            return Ok(false);
-        }
-        if let Some(old) = old {
-            self.forget(old);
-        }
-        while self.ledger.totals[kind as usize].slack < weight {
-            self.evict(kind);
-        }
-        Ok(true)
+        Ok(lacking <= held)
     }
 
     #[inline(always)]
@@ -282,7 +315,7 @@ impl<K> Store<'_, K> {
         let victim = policy.evict(kind, &Candidates(&self.table, weights));
         let victim = victim.expect("a store that holds weight has an entry to evict");
         *evictions += 1;
-        self.release(victim);
+        self.release(victim, kind);
         self.table.remove(victim);
     }
 
@@ -315,15 +348,15 @@ impl<K> Store<'_, K> {
     /// Takes an entry out of the eviction order and the totals.
     #[inline]
     fn forget(&mut self, id: u32) {
-        let weight = self.release(id);
+        let weight = self.release(id, self.kind(id));
         self.ledger.policy.remove(id, spread(live(&self.table, id).hash()), weight);
     }
 
     /// Turns an entry's weight, which it returns, into slack.
     #[inline(always)]
-    fn release(&mut self, id: u32) -> u32 {
+    fn release(&mut self, id: u32, kind: Kind) -> u32 {
         let weight = weight_of(&self.ledger.weights, id);
-        let totals = &mut self.ledger.totals[kind_of(live(&self.table, id).is_null()) as usize];
+        let totals = &mut self.ledger.totals[kind as usize];
         totals.count -= 1;
         totals.weight -= u64::from(weight);
         totals.slack += u64::from(weight);
@@ -334,7 +367,7 @@ impl<K> Store<'_, K> {
     /// Ends a change: gives back unused room, and has removed entries freed if enough have gathered.
     #[inline(always)]
     fn settle(&mut self) {
-        let mut batch = REMOVALS_PER_FENCE >> self.capacity.shards.trailing_zeros();
+        let mut batch = self.capacity.removals_per_batch;
         // Entries that own memory must not pile up beside a small cache.
         if self.table.needs_drop() {
             batch = batch.min(self.table.len() / 16);
