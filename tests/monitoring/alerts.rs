@@ -2,12 +2,14 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 use cacheable_runtime::AlertKind::{AbsentSurge, HitRatioDrop};
 use cacheable_runtime::{Alert, AlertKind, Alerts, Cache, Guard, cacheable};
 
 use crate::service::{ABSENT, INVALID, Service};
+use crate::support::Gate;
 
 const WINDOW: Duration = Duration::from_secs(10);
 
@@ -15,6 +17,11 @@ impl Service {
     #[cacheable(ttl = "never", skip(who), caller = who, validate = id != INVALID)]
     fn watched(&self, who: &str, id: u64) -> Option<u64> {
         (id < ABSENT).then_some(id)
+    }
+
+    #[cacheable(capacity = 10, skip(token))]
+    fn counted(&self, id: u64, token: &Arc<()>) -> Option<Arc<()>> {
+        (id < ABSENT).then(|| Arc::clone(token))
     }
 
     #[cacheable(batch = watched, validate = ids.len() < 1_000)]
@@ -240,4 +247,19 @@ fn a_callback_may_use_the_cache_and_its_panic_fails_no_call() {
     let service = slot.get_or_init(|| Service::with(Cache::builder().alerts(alerts)));
     (0..200).for_each(|_| assert_eq!(service.watched("m", ABSENT), None));
     assert!(seen.try_recv().unwrap() >= 100);
+}
+
+#[test]
+fn a_slow_callback_keeps_nothing_from_being_freed() {
+    let (gate, token) = (Gate::default(), Arc::new(()));
+    let pager = gate.clone();
+    let alerts = Alerts::new(move |_| _ = pager.pass_blocking());
+    let service = Service::with(Cache::builder().alerts(alerts));
+    let alive = thread::scope(|threads| {
+        threads.spawn(|| (0..200).for_each(|_| drop(service.counted(ABSENT, &token))));
+        gate.wait_for_arrivals(1);
+        (0..2_000).for_each(|id| drop(service.counted(id, &token)));
+        (Arc::strong_count(&token), gate.open()).0
+    });
+    assert!(alive < 40, "{alive}");
 }

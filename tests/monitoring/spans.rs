@@ -23,11 +23,12 @@ fn log_of(work: impl FnOnce()) -> Vec<String> {
     // Without this, another test's thread could get a span's call site noted as of no interest.
     static GLOBAL: Once = Once::new();
     GLOBAL.call_once(|| {
-        let silent = tracing_subscriber::fmt().with_writer(std::io::sink).finish();
+        let silent = tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::sink).finish();
         tracing::subscriber::set_global_default(silent).unwrap();
     });
     let file = Arc::new(tempfile::tempfile().unwrap());
-    let subscriber = tracing_subscriber::fmt().without_time().with_span_events(FmtSpan::CLOSE);
+    let subscriber =
+        tracing_subscriber::fmt().with_ansi(false).without_time().with_span_events(FmtSpan::CLOSE);
     tracing::subscriber::with_default(subscriber.with_writer(file.clone()).finish(), work);
     let mut log = String::new();
     (&*file).rewind().and_then(|()| (&*file).read_to_string(&mut log)).unwrap();

@@ -7,6 +7,11 @@ use cacheable_runtime::cacheable;
 use crate::repo::{ABSENT, Repo, SECOND, crowd};
 
 impl Repo {
+    #[cacheable(capacity = 1_000)]
+    fn thousand(&self, id: u64) -> Option<u64> {
+        self.row(id)
+    }
+
     #[cacheable]
     fn roomy(&self, id: u64) -> Option<u64> {
         self.row(id)
@@ -187,4 +192,15 @@ fn cancelled_calls_leave_nothing_behind() {
     (0..100).for_each(abandon);
     let kept = allocation_counter::measure(|| (100..5_000).for_each(abandon)).bytes_current;
     assert!(kept < 4_096, "{kept} more bytes are held");
+}
+
+#[test]
+fn a_new_working_set_takes_over_from_once_hot_keys_within_three_loads_a_key() {
+    for (old_passes, size) in [(10, 900), (2, 900), (10, 500), (10, 990)] {
+        let repo = Repo::new();
+        let pass = |ids: std::ops::Range<u64>| ids.for_each(|id| _ = repo.thousand(id));
+        (0..old_passes).for_each(|_| pass(0..1_000));
+        let loads = repo.queries_in(|| (0..20).for_each(|_| pass(5_000..5_000 + size)));
+        assert!(loads <= 3 * size, "{loads} loads of {size} keys");
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use cacheable_runtime::cacheable;
 use futures::FutureExt;
@@ -156,4 +156,31 @@ fn a_panicking_drop_leaves_the_cache_cleared_and_working() {
         scene.one(1);
         assert!(scene.one_cache().peek(1).is_some());
     });
+}
+
+/// Invalidates its own key when it is dropped.
+struct Tidy(u64, Weak<Repo>);
+
+impl Drop for Tidy {
+    fn drop(&mut self) {
+        self.1.upgrade().inspect(|repo| _ = repo.tidy_cache().invalidate(self.0));
+    }
+}
+
+impl Repo {
+    #[cacheable(capacity = 100_000, skip(this))]
+    fn tidy(&self, id: u64, this: &Weak<Self>) -> Option<Arc<Tidy>> {
+        Some(Arc::new(Tidy(id, this.clone())))
+    }
+}
+
+#[test]
+fn drops_that_write_to_their_cache_do_not_nest() {
+    let repo = Arc::new(Repo::new());
+    let this = Arc::downgrade(&repo);
+    (0..100_000).for_each(|id| drop(repo.tidy(id, &this)));
+    let small_stack = std::thread::Builder::new().stack_size(256 << 10);
+    let clearing = small_stack.spawn(move || (repo.tidy_cache().clear(), repo).1).unwrap();
+    let _repo = clearing.join().unwrap();
+    assert_eq!(this.weak_count(), 1);
 }

@@ -17,6 +17,7 @@ mod callbacks;
 mod footprint;
 mod handle;
 mod layouts;
+mod memory;
 mod options;
 #[cfg(target_os = "linux")]
 mod process;

@@ -206,3 +206,17 @@ fn threads_that_hit_in_a_destructor_leave_nothing_behind() {
     // A thread takes over the state of one that has ended, unless another test's thread got to it.
     assert!((0..1_000).filter(allocates).count() < 500);
 }
+
+#[test]
+fn a_key_that_is_being_replaced_is_never_seen_to_be_missing() {
+    let repo = Repo::new();
+    let handle = repo.blocking_cache();
+    handle.put(1, Some(0));
+    thread::scope(|threads| {
+        let writer = threads
+            .spawn(|| (0..50_000).for_each(|n| _ = handle.put(1, Some(n).filter(|n| n % 3 > 0))));
+        while !writer.is_finished() {
+            assert!(handle.peek(1).is_some());
+        }
+    });
+}

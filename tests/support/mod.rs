@@ -5,9 +5,11 @@
 mod calls;
 mod gate;
 mod task;
+mod timeline;
 mod wait;
 
 pub use calls::Calls;
 pub use gate::Gate;
 pub use task::{Task, now, settle};
+pub use timeline::Timeline;
 pub use wait::{PATIENCE, eventually, without_hanging};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::miss::{Claim, Need};
-use super::write::{PreloadId, Reach, Target};
+use super::write::{MethodWrite, PreloadId, Target};
 use super::{Core, Method, Options};
-use crate::shard::{Aging, Caller, Freshness};
+use crate::shard::{Aging, Candidate, Freshness};
 use crate::table::Item;
 use crate::tier::{Receipt, Written};
 use crate::time::Nanos;
@@ -22,7 +22,7 @@ pub(crate) trait AnyKey {
     fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness));
 
     /// Starts or joins the key's flight.
-    fn claim(&self, caller: &Caller, need: Need, lock: bool) -> Claim;
+    fn claim(&self, caller: &Candidate, need: Need, lock: bool) -> Claim;
     /// Changes the entry's refresh schedule, if it has one.
     fn change_aging(&self, change: &mut dyn FnMut(&mut Aging));
     /// Changes the time until which `defer` queues no other job for the key.
@@ -69,7 +69,7 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
         self.method.inspect(self.hash, self.key, look);
     }
 
-    fn claim(&self, caller: &Caller, need: Need, lock: bool) -> Claim {
+    fn claim(&self, caller: &Candidate, need: Need, lock: bool) -> Claim {
         self.start_or_join(caller, need, lock)
     }
 
@@ -99,7 +99,7 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
 
     fn target(&self, doubt_lasts: Nanos) -> Box<dyn Target> {
         let written = Written::Key(Arc::new(<(B, K)>::store(self.key)));
-        Box::new(Reach { method: Arc::clone(self.method), written, doubt_lasts })
+        Box::new(MethodWrite { method: Arc::clone(self.method), written, doubt_lasts })
     }
 }
 

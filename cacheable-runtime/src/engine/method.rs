@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use foldhash::quality::RandomState;
 
 use super::miss::InFlight;
-use super::write::{Preloads, Reach, Target};
+use super::write::{MethodWrite, Preloads, Target};
 use super::{Context, DescribeKey, Setup};
 use crate::guard::Guards;
 use crate::shard::Shards;
@@ -147,6 +147,6 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
     }
 
     fn clearing(self: Arc<Self>, doubt_lasts: Nanos) -> Box<dyn Target> {
-        Box::new(Reach { method: self, written: Written::All, doubt_lasts })
+        Box::new(MethodWrite { method: self, written: Written::All, doubt_lasts })
     }
 }

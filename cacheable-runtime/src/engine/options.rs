@@ -10,7 +10,7 @@ use foldhash::quality::FixedState;
 
 use super::Context;
 use crate::limits::Limits;
-use crate::shard::{Bounds, Leader, Lifetime, LoaderId, Terms};
+use crate::shard::{Bounds, Leader, Lifetime, LoaderId, Retention};
 use crate::stats::Meter;
 use crate::tier::{Local, Tier};
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND, nanos};
@@ -240,13 +240,12 @@ impl Options {
 
     /// How to keep a value that is good for `life` from `now`, if at all.
     #[inline]
-    pub(crate) fn terms(
+    pub(crate) fn retention(
         &self,
         value: ValueRef<'_>,
         life: Nanos,
-        key_bytes: u32,
         now: Nanos,
-    ) -> Option<Terms> {
+    ) -> Option<Retention> {
         // Null markers are neither refreshed nor served stale.
         let (weight, refresh, stale) = match value {
             Some(item) => (self.weigh.map_or(1, |weigh| weigh(item)), self.refresh, self.stale),
@@ -260,6 +259,6 @@ impl Options {
         };
         // Weightless values would be unbounded in number.
         let (weight, is_null) = (weight.max(1), value.is_none());
-        (lifetime.discard_at > now).then_some(Terms { now, lifetime, weight, is_null, key_bytes })
+        (lifetime.discard_at > now).then_some(Retention { now, lifetime, weight, is_null })
     }
 }

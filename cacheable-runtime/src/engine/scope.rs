@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::key::KeyOf;
-use super::write::{Reach, Target};
+use super::write::{MethodWrite, Target};
 use super::{Answered, AnyKey, AnyMethod, Method, Options};
 use crate::guard::{Guard, GuardError, Scan};
 use crate::stats::Describe;
@@ -107,7 +107,7 @@ impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
 
     fn target(&self, is_all: bool, doubt_lasts: Nanos) -> Box<dyn Target> {
         let written = if is_all { Written::All } else { Written::Unknown(Some(self.own_parts())) };
-        Box::new(Reach { method: Arc::clone(&self.method), written, doubt_lasts })
+        Box::new(MethodWrite { method: Arc::clone(&self.method), written, doubt_lasts })
     }
 
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError> {

@@ -3,6 +3,7 @@
 //! A round visits every shard of every method. Each call that finds one due does a small part of
 //! it, so there is no thread, and no caller is held up for long.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -62,7 +63,8 @@ impl Sweeper {
                 _ => (place.0 + 1, 0),
             };
             drop(round);
-            if method.sweep(place.1, now) {
+            // Another method's `Drop` is not this caller's to answer for. The panic hook reports it.
+            if catch_unwind(AssertUnwindSafe(|| method.sweep(place.1, now))).unwrap_or(false) {
                 let mut round = self.round.lock();
                 (round.method, round.shard) = place;
                 return;

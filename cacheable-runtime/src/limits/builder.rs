@@ -2,8 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Breaker, DenyList, Inner, Limits, Rate};
-use crate::time::{Clock, ManualClock, nanos};
+use crate::time::{Clock, MILLISECOND, ManualClock, Nanos, nanos};
 use crate::wait::Semaphore;
+
+/// A load that nobody has polled for this long gives up its place to one that is queued. It is long,
+/// so that a busy executor does not lift the cap.
+const STALLED_LOAD: Nanos = 250 * MILLISECOND;
 
 /// Sets up [`Limits`]. Get one from [`Limits::builder`].
 #[derive(Debug)]
@@ -97,7 +101,7 @@ impl LimitsBuilder {
         let clock = &self.clock;
         let breaker = |(failures, cooldown)| Breaker::new(failures, nanos(cooldown), clock);
         Limits(Arc::new(Inner {
-            slots: self.max_concurrent.map(|slots| Semaphore::new(slots, clock)),
+            slots: self.max_concurrent.map(|slots| Semaphore::new(slots, STALLED_LOAD, clock)),
             max_queued: self.max_queued,
             max_wait: nanos(self.max_wait),
             rate: self.per_second.map(|loads| Rate::new(loads, clock)),

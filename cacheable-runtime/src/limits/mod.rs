@@ -14,7 +14,7 @@ use std::time::Duration;
 use breaker::Breaker;
 pub use builder::LimitsBuilder;
 use deny_list::DenyList;
-pub(crate) use permit::Permit;
+pub(crate) use permit::{HeldPermits, Permit, PermitSource};
 use rate::Rate;
 pub use unavailable::Unavailable;
 

@@ -1,4 +1,4 @@
-//! Leave to run one load, which that load lends to the loads nested in it.
+//! The permit for one load, which that load lends to the loads nested in it.
 //!
 //! A parent that waits for its children makes no query, so its slot serves them, one at a time. That
 //! is why recursion works under a cap of one. Children are never refused, as that would only waste
@@ -13,7 +13,7 @@ use futures_lite::FutureExt;
 use super::breaker::Pass;
 use super::{Limits, Unavailable};
 use crate::sync::thread_local;
-use crate::wait::{Probe, Semaphore, Slot};
+use crate::wait::{Probe, STALL, Semaphore, Slot};
 
 thread_local! {
     /// The permits of the bodies that this thread is inside.
@@ -44,41 +44,67 @@ pub(crate) struct Permit {
     is_nested: bool,
 }
 
-impl Limits {
-    /// Those that the running code's enclosing loads have permits from.
-    pub(crate) fn held() -> Vec<Self> {
-        let list = |permits: &RefCell<Vec<Arc<Lender>>>| {
-            permits.borrow().iter().map(|permit| permit.limits.clone()).collect()
-        };
-        ENCLOSING.try_with(list).unwrap_or_default()
+/// The permits of the loads that some code is inside, outermost first.
+#[derive(Default)]
+pub(crate) struct HeldPermits(Vec<Arc<Lender>>);
+
+/// Where a load expects its permit from.
+#[derive(Clone)]
+pub(crate) struct PermitSource {
+    limits: Limits,
+    lender: Option<Arc<Lender>>,
+}
+
+impl HeldPermits {
+    pub fn of_running_code() -> Self {
+        Self(ENCLOSING.try_with(|permits| permits.borrow().clone()).unwrap_or_default())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether one of these may be the permit that a load is waiting for.
+    pub fn may_starve(&self, source: &PermitSource) -> bool {
+        // Only the lender's own children can have borrowed from it.
+        let is_lender =
+            |held| source.lender.as_ref().is_none_or(|lender| Arc::ptr_eq(lender, held));
+        let mut held = self.0.iter().filter(|held| held.limits.is(&source.limits));
+        held.any(is_lender) && (source.lender.is_none() || held.next().is_some())
+    }
+}
+
+impl Limits {
+    pub(crate) fn source(&self) -> PermitSource {
+        PermitSource { limits: self.clone(), lender: Lender::enclosing(self) }
+    }
+
+    /// Whether the running code is inside a load that has a permit from these.
     pub(crate) fn is_held(&self) -> bool {
         Lender::enclosing(self).is_some()
     }
 
-    /// Waits for a place among the running loads. [`Permit::admit`] has yet to allow the load.
-    pub(crate) async fn reserve(&self, load: Probe) -> Result<Permit, Unavailable> {
+    /// Waits for a place among the running loads. [`Permit::authorize`] has yet to allow the load.
+    pub(crate) async fn reserve(&self, load: &Probe) -> Result<Permit, Unavailable> {
         let limits = &*self.0;
         let parent = Lender::enclosing(self);
         let now = limits.clock.now();
-        // `admit` asks the breaker again: a call should not queue in vain, and it may open meanwhile.
+        // `authorize` asks the breaker again: a call should not queue in vain, and it may open meanwhile.
         if parent.is_none() && limits.breaker.as_ref().is_some_and(|breaker| breaker.refuses(now)) {
             return Err(Unavailable::BreakerOpen);
         }
         let slot = match (&limits.slots, parent.as_ref().and_then(|parent| parent.slot.as_ref())) {
             (None, _) => None,
             (Some(slots), Some((_, turns))) => {
-                let borrowed = async { Some(turns.borrow(load).await) };
-                borrowed.or(slots.acquire(None)).await
+                turns.acquire(load, None).or(slots.acquire(load, None)).await
             }
             (Some(slots), None) => {
-                let queued = slots.acquire(Some(limits.max_queued));
+                let queued = slots.acquire(load, Some(limits.max_queued));
                 let slot = limits.clock.before(limits.clock.after(limits.max_wait), queued).await;
                 Some(slot.flatten().ok_or(Unavailable::Overloaded)?)
             }
         };
-        let slot = slot.map(|slot| (slot, Semaphore::new(1, &limits.clock)));
+        let slot = slot.map(|slot| (slot, Semaphore::new(1, STALL, &limits.clock)));
         let lender = Arc::new(Lender { limits: self.clone(), slot });
         Ok(Permit { pass: None, lender, is_nested: parent.is_some() })
     }
@@ -86,14 +112,14 @@ impl Limits {
 
 impl Permit {
     /// Applies the breaker and the rate.
-    pub async fn admit(&mut self, load: Probe) -> Result<(), Unavailable> {
+    pub async fn authorize(&mut self, load: &Probe) -> Result<(), Unavailable> {
         let limits = &*self.lender.limits.0;
         if let Some(breaker) = limits.breaker.as_ref().filter(|_| !self.is_nested) {
             self.pass = Some(breaker.pass().ok_or(Unavailable::BreakerOpen)?);
         }
         match &limits.rate {
             Some(rate) if self.is_nested => rate.wait(load).await,
-            Some(rate) if !rate.admit() => return Err(Unavailable::RateLimited),
+            Some(rate) if !rate.try_book() => return Err(Unavailable::RateLimited),
             _ => {}
         }
         Ok(())

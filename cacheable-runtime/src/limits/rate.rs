@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::time::{Clock, Nanos, SECOND};
-use crate::wait::{Probe, Semaphore};
+use crate::wait::{Probe, STALL, Semaphore};
 
 /// Each load books one interval of time, and bookings may run a second's worth ahead of the clock.
 pub(super) struct Rate {
@@ -25,11 +25,11 @@ impl Rate {
             interval,
             burst: interval * Nanos::from(per_second),
             booked_until: AtomicU64::new(0),
-            first_in_line: Semaphore::new(1, clock),
+            first_in_line: Semaphore::new(1, STALL, clock),
         }
     }
 
-    pub fn admit(&self) -> bool {
+    pub fn try_book(&self) -> bool {
         let now = self.clock.now();
         let book = |until: Nanos| {
             Some(until.max(now) + self.interval).filter(|&until| until <= now + self.burst)
@@ -37,11 +37,11 @@ impl Rate {
         self.booked_until.fetch_update(Relaxed, Relaxed, book).is_ok()
     }
 
-    pub async fn wait(&self, load: Probe) {
-        if self.admit() {
+    pub async fn wait(&self, load: &Probe) {
+        if self.try_book() {
             return;
         }
-        let _first = self.first_in_line.borrow(load).await;
+        let _first = self.first_in_line.acquire(load, None).await;
         let now = self.clock.now();
         let book = |until: Nanos| until.max(now) + self.interval;
         let (Ok(before) | Err(before)) =

@@ -9,6 +9,8 @@
 mod hazard;
 mod per_thread;
 
+use std::sync::atomic::AtomicBool;
+
 pub(crate) use hazard::{Hazard, Pin};
 use per_thread::PerThread;
 use smallvec::SmallVec;
@@ -20,13 +22,15 @@ use crate::sync::barrier;
 /// One thread's hazards, and a `T` for its own use. No other thread writes to its cache lines.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub(crate) struct Lane<T> {
+pub(crate) struct ThreadState<T> {
     hazard: Hazard,
     pub local: T,
+    /// The thread is dropping entries of this table. No other looks at it.
+    pub is_dropping: AtomicBool,
 }
 
-impl<T> Lane<T> {
-    /// Only for the thread that the lane belongs to.
+impl<T> ThreadState<T> {
+    /// Only for the thread that it belongs to.
     #[inline(always)]
     pub fn pin(&self) -> Pin<'_> {
         self.hazard.pin()
@@ -36,7 +40,7 @@ impl<T> Lane<T> {
 /// The threads that read one table.
 #[derive(Default)]
 pub(crate) struct Readers<T> {
-    lanes: PerThread<Lane<T>>,
+    threads: PerThread<ThreadState<T>>,
     joined: AtomicUsize,
     barriers: Barriers,
 }
@@ -68,32 +72,32 @@ impl Protected {
 }
 
 impl<T: Default> Readers<T> {
-    /// This thread's lane.
+    /// This thread's state.
     #[inline(always)]
-    pub fn lane(&self) -> &Lane<T> {
-        self.lanes.get_quickly().unwrap_or_else(|| self.find_or_join())
+    pub fn this_thread(&self) -> &ThreadState<T> {
+        self.threads.get_quickly().unwrap_or_else(|| self.find_or_join())
     }
 
     #[cold]
-    fn find_or_join(&self) -> &Lane<T> {
-        let slot = self.lanes.slot();
+    fn find_or_join(&self) -> &ThreadState<T> {
+        let slot = self.threads.slot();
         slot.get().unwrap_or_else(|| {
-            let lane = slot.get_or_init(Box::default);
+            let thread = slot.get_or_init(Box::default);
             self.joined.fetch_add(1, Relaxed);
-            // A writer that takes itself to be alone has either seen this, or is seen by it.
+            // Either a writer sees that it is not alone, or this thread sees what it has unlinked.
             fence(SeqCst);
-            lane
+            thread
         })
     }
 
     pub fn locals(&self) -> impl Iterator<Item = &T> {
-        self.lanes.iter().map(|lane| &lane.local)
+        self.threads.iter().map(|thread| &thread.local)
     }
 
     /// Whether no other thread has been seen to read.
     #[inline]
     pub fn is_alone(&self) -> bool {
-        self.lane();
+        self.this_thread();
         self.joined.load(Relaxed) == 1
     }
 
@@ -117,24 +121,26 @@ impl<T: Default> Readers<T> {
     /// if that cannot be known without [`Self::fence_all`].
     pub fn protected_since(&self, epoch: Epoch) -> Option<Protected> {
         if self.barriers.finished.load(Acquire) > epoch.0 {
-            return Some(Self::scan(self.lanes.iter()));
+            return Some(Self::scan(self.threads.iter()));
         }
         fence(SeqCst);
-        self.is_alone().then(|| Self::scan([self.lane()].into_iter()))
+        self.is_alone().then(|| Self::scan([self.this_thread()].into_iter()))
     }
 
     /// What readers with full fences may be using, of all that has been unlinked.
     pub fn protected(&self) -> Protected {
         fence(SeqCst);
-        Self::scan(self.lanes.iter())
+        Self::scan(self.threads.iter())
     }
 
-    fn scan<'a>(lanes: impl Iterator<Item = &'a Lane<T>>) -> Protected
+    fn scan<'a>(threads: impl Iterator<Item = &'a ThreadState<T>>) -> Protected
     where
         T: 'a,
     {
         let mut addresses = SmallVec::new();
-        lanes.for_each(|lane| lane.hazard.addresses().for_each(|address| addresses.push(address)));
+        threads.for_each(|thread| {
+            thread.hazard.addresses().for_each(|address| addresses.push(address))
+        });
         addresses.sort_unstable();
         Protected(addresses)
     }

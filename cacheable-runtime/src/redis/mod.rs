@@ -24,9 +24,9 @@ use crate::tier::RedisError;
 /// Clones, and every `Cache` that is given one, share one I/O thread and two connections to each
 /// server. They serve sync callers and any async executor, and end when the last user is dropped.
 #[derive(Clone)]
-pub struct Redis(Arc<Running>);
+pub struct Redis(Arc<Started>);
 
-struct Running {
+struct Started {
     server: Arc<Server>,
     _stop: oneshot::Sender<()>,
 }
@@ -49,7 +49,7 @@ impl Redis {
     /// If the URL is not of these forms, or names a file that is not a certificate or key.
     pub fn open(url: &str) -> Result<Self, RedisError> {
         let (server, _stop) = Server::start(url)?;
-        Ok(Self(Arc::new(Running { server, _stop })))
+        Ok(Self(Arc::new(Started { server, _stop })))
     }
 }
 

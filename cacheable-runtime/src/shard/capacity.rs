@@ -31,11 +31,30 @@ pub(crate) struct Bounds {
     pub is_weight: bool,
 }
 
-/// Room for entries of one kind.
-#[derive(Clone, Copy)]
+/// The room that a new entry needs, which its own shard cannot fairly make.
 pub(crate) struct Shortfall {
     pub(super) kind: Kind,
     pub(super) weight: u64,
+}
+
+/// Room on its way from some shards to another. What does not arrive goes back to the budget.
+pub(super) struct Room<'a> {
+    pub budget: &'a Budget,
+    pub kind: Kind,
+    pub wanted: u64,
+    pub found: u64,
+}
+
+impl Room<'_> {
+    pub fn lacking(&self) -> u64 {
+        self.wanted - self.found
+    }
+}
+
+impl Drop for Room<'_> {
+    fn drop(&mut self) {
+        self.budget.spare.fetch_add(self.found, Relaxed);
+    }
 }
 
 pub(super) struct Capacity {
@@ -77,6 +96,10 @@ impl Capacity {
     #[inline]
     pub fn budget(&self, kind: Kind) -> &Budget {
         &self.budgets[kind as usize]
+    }
+
+    pub fn room_for(&self, Shortfall { kind, weight }: Shortfall) -> Room<'_> {
+        Room { budget: self.budget(kind), kind, wanted: weight, found: 0 }
     }
 
     /// What an entry counts for, or `None` if its value alone would not fit.

@@ -12,15 +12,15 @@ mod store;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use capacity::Capacity;
 pub(crate) use capacity::{Bounds, Shortfall};
+use capacity::{Capacity, Room};
 pub(crate) use flight::{
-    Caller, Failure, FlightId, Flights, Join, Leader, LoaderId, Outcome, SharedError, Turn, Turns,
-    Waiter,
+    Candidate, Exit, Failure, FlightId, Flights, Join, Leader, LoaderId, Outcome, SharedError,
+    Turn, WaitQueue, Waiter,
 };
 use holds::Holds;
 use store::Ledger;
-pub(crate) use store::{Aging, Freshness, Insertion, Lifetime, Store, Terms};
+pub(crate) use store::{Aging, Freshness, Insertion, Lifetime, Retention, Store};
 
 use crate::reclaim::Readers;
 use crate::stats::Counters;
@@ -104,42 +104,45 @@ impl<K> Shards<K> {
         hash: u64,
         mut insert: impl FnMut(&mut Shard<'_, K>, bool) -> Result<R, Shortfall>,
     ) -> R {
-        let mut found = None;
+        let mut room = None;
         loop {
-            let attempt = self.lock(
+            let inserted = self.lock(
                 hash,
                 #[inline(always)]
                 |shard| {
-                    found.inspect(|&room| shard.store.add_room(room));
-                    insert(shard, found.is_none())
+                    room.iter_mut().for_each(|room| shard.store.add_room(room));
+                    let attempt = insert(shard, room.is_none()).map_err(|shortfall| {
+                        let room = room.insert(self.capacity.room_for(shortfall));
+                        shard.store.give_room(room, u64::MAX);
+                    });
+                    attempt.ok()
                 },
             );
-            match attempt {
-                Ok(result) => return result,
-                Err(shortfall) => found = Some(self.find_room(shortfall)),
+            match inserted {
+                Some(result) => return result,
+                None => room.iter_mut().for_each(|room| self.fill(room)),
             }
         }
     }
 
     /// Takes room from the shards that hold more than their share, and failing that from any.
     #[cold]
-    fn find_room(&self, wanted: Shortfall) -> Shortfall {
-        let (mut found, first) = (0, fastrand::usize(..self.count()));
-        let mut keep = self.capacity.budget(wanted.kind).share;
+    fn fill(&self, room: &mut Room<'_>) {
+        let (mut keep, first) = (room.budget.share, fastrand::usize(..self.count()));
         loop {
             let shards = (first..self.count()).chain(0..first);
             for shard in shards.filter(|&shard| self.table.is_in_use(shard)) {
-                let rest = Shortfall { weight: wanted.weight - found, ..wanted };
-                found += self.lock_number(shard, |shard| shard.store.give_room(rest, keep));
-                if found >= wanted.weight {
-                    return Shortfall { weight: found, ..wanted };
+                room.found += room.budget.take(room.lacking());
+                self.lock_number(shard, |shard| shard.store.give_room(room, keep));
+                if room.lacking() == 0 {
+                    return;
                 }
             }
             if keep == 0 {
-                return Shortfall { weight: found, ..wanted };
+                return;
             }
             // Spreads the rest over all shards, rather than emptying the first.
-            keep = keep.saturating_sub((wanted.weight - found).div_ceil(self.count() as u64));
+            keep = keep.saturating_sub(room.lacking().div_ceil(self.count() as u64));
             keep -= keep / 8;
         }
     }

@@ -44,7 +44,7 @@ impl Meter {
 
     #[inline]
     pub fn add(&self, counter: Counter, amount: u64) {
-        self.threads.lane().local.add(counter, amount);
+        self.threads.this_thread().local.add(counter, amount);
     }
 
     /// The sums of all threads' counters.

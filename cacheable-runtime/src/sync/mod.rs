@@ -21,7 +21,7 @@ mod real {
     pub(crate) use parking_lot::Mutex;
     pub(crate) use pollster::block_on;
 
-    pub(crate) use super::lock::{Lock, LockGuard};
+    pub(crate) use crate::sync::lock::{Lock, LockGuard};
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ const SHARD_BITS_START: u32 = 36;
 /// Beside its entries, each shard keeps an `S` under its lock, and each thread keeps an `L`.
 pub(crate) struct Table<K, S, L> {
     /// A power of two of them.
-    shards: Box<[Shard<K, S>]>,
+    shards: Box<[ShardCell<K, S>]>,
     /// One less than that, at the place in a hash that picks the shard.
     mask: u64,
     readers: Arc<Readers<L>>,
@@ -47,7 +47,7 @@ pub(crate) struct Table<K, S, L> {
     keys: PhantomData<K>,
 }
 
-struct Shard<K, S> {
+struct ShardCell<K, S> {
     /// The published index, as a `Root`.
     root: AtomicPtr<Bucket<Header<K>>>,
     /// Made by the first write, so that a method with few entries stays small.
@@ -63,7 +63,7 @@ struct Locked<K, S> {
     state: S,
 }
 
-impl<K, S> Shard<K, S> {
+impl<K, S> ShardCell<K, S> {
     fn relock(&self) -> LockGuard<'_, Locked<K, S>> {
         self.lock.get().expect("the shard has been locked before").0.lock()
     }
@@ -72,7 +72,7 @@ impl<K, S> Shard<K, S> {
 impl<K, S, L> Table<K, S, L> {
     pub fn new(shards: usize, item_type: ItemType, readers: Arc<Readers<L>>) -> Self {
         assert!(shards.is_power_of_two());
-        let empty = |_| Shard { root: AtomicPtr::default(), lock: OnceBox::new() };
+        let empty = |_| ShardCell { root: AtomicPtr::default(), lock: OnceBox::new() };
         let (mask, shards) =
             ((shards as u64 - 1) << SHARD_BITS_START, (0..shards).map(empty).collect());
         Self { shards, mask, readers, item_type, keys: PhantomData }
@@ -88,7 +88,7 @@ impl<K, S, L> Table<K, S, L> {
     }
 
     #[inline(always)]
-    fn shard(&self, hash: u64) -> &Shard<K, S> {
+    fn shard(&self, hash: u64) -> &ShardCell<K, S> {
         // SAFETY: the mask keeps the number below the length.
         unsafe { self.shards.get_unchecked(self.shard_of(hash)) }
     }

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use super::Table;
 use super::entry::{Entry, Header, Item, ItemType};
 use super::index::{Bucket, Candidate, Root, ShortHash};
-use crate::reclaim::{Hazard, Lane, Pin};
+use crate::reclaim::{Hazard, Pin, ThreadState};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicPtr, fence};
 use crate::sync::barrier;
@@ -15,7 +15,7 @@ use crate::sync::barrier;
 /// One thread's access to a table.
 pub(crate) struct Reader<'a, K, S, L> {
     table: &'a Table<K, S, L>,
-    lane: &'a Lane<L>,
+    thread: &'a ThreadState<L>,
     stays_on_thread: PhantomData<*const ()>,
 }
 
@@ -64,7 +64,7 @@ struct Unsure;
 impl<K, S, L: Default> Table<K, S, L> {
     #[inline(always)]
     pub fn reader(&self) -> Reader<'_, K, S, L> {
-        Reader { table: self, lane: self.readers.lane(), stays_on_thread: PhantomData }
+        Reader { table: self, thread: self.readers.this_thread(), stays_on_thread: PhantomData }
     }
 }
 
@@ -72,12 +72,12 @@ impl<'a, K, S, L> Reader<'a, K, S, L> {
     /// What this thread keeps beside its hazards.
     #[inline(always)]
     pub fn local(&self) -> &'a L {
-        &self.lane.local
+        &self.thread.local
     }
 
     #[inline(always)]
     pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool + Copy) -> Option<Pinned<'a, K>> {
-        let pin = self.lane.pin();
+        let pin = self.thread.pin();
         let read = Read { hazard: pin.hazard(), published: &self.table.shard(hash).root };
         let hash = ShortHash::of(hash);
         let header = read.find_at_once(hash, matches).unwrap_or_else(|Unsure| {

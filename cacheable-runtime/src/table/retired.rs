@@ -6,6 +6,8 @@
 
 use std::mem;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
@@ -13,7 +15,7 @@ use super::entry::Header;
 use super::index::Index;
 use super::slab::Slab;
 use super::writer::Writer;
-use super::{Locked, Shard, Table};
+use super::{Locked, ShardCell, Table};
 use crate::reclaim::{Epoch, Protected};
 use crate::sync::{LockGuard, barrier};
 
@@ -127,12 +129,12 @@ impl<K> Retired<K> {
     }
 }
 
-type Guard<'a, K, S> = LockGuard<'a, Locked<K, S>>;
+type Held<'a, K, S> = LockGuard<'a, Locked<K, S>>;
 
 impl<K, S, L: Default> Table<K, S, L> {
     /// Releases the lock, and frees what is due.
     #[inline(always)]
-    pub(super) fn unlock<'a>(&self, shard: &'a Shard<K, S>, mut guard: Guard<'a, K, S>) {
+    pub(super) fn unlock<'a>(&self, shard: &'a ShardCell<K, S>, mut guard: Held<'a, K, S>) {
         let memory = &mut guard.memory;
         if memory.slab.needs_drop() && !memory.retired.recent.is_empty() && self.readers.is_alone()
         {
@@ -145,7 +147,7 @@ impl<K, S, L: Default> Table<K, S, L> {
     }
 
     #[inline(never)]
-    fn reclaim<'a>(&self, shard: &'a Shard<K, S>, mut guard: Guard<'a, K, S>) {
+    fn reclaim<'a>(&self, shard: &'a ShardCell<K, S>, mut guard: Held<'a, K, S>) {
         let urgency = guard.memory.retired.requested.take();
         if urgency == Some(Urgency::Now) {
             guard.memory.retired.seal();
@@ -158,34 +160,41 @@ impl<K, S, L: Default> Table<K, S, L> {
                 retired.epoch.get_or_insert_with(|| self.readers.epoch());
             }
         }
+        // A `Drop` that writes to this table leaves its removals to later writes, or it could recurse.
+        let is_dropping = &self.readers.this_thread().is_dropping;
+        if guard.memory.retired.unreachable.is_empty() || is_dropping.load(Relaxed) {
+            return;
+        }
+        is_dropping.store(true, Relaxed);
         let (mut left, per_lock) = match urgency {
             Some(Urgency::Now) => (guard.memory.retired.unreachable.len(), DROPS_PER_LOCK),
             _ => (DROPS_PER_WRITE, DROPS_PER_WRITE),
         };
-        let mut doomed = Doomed { table: self, shard, entries: SmallVec::new(), dropped: 0 };
+        let entries = SmallVec::new();
+        let mut batch = DropBatch { table: self, shard, is_dropping, entries, dropped: 0 };
         loop {
             let memory = &mut guard.memory;
-            doomed.vacate(&mut memory.slab);
-            while doomed.entries.len() < left.min(per_lock)
+            batch.vacate(&mut memory.slab);
+            while batch.entries.len() < left.min(per_lock)
                 && let Some(id) = memory.retired.unreachable.pop()
             {
-                doomed.entries.push((id, memory.slab.address(id)));
+                batch.entries.push((id, memory.slab.address(id)));
             }
-            if doomed.entries.is_empty() {
+            if batch.entries.is_empty() {
                 return;
             }
-            left -= doomed.entries.len();
+            left -= batch.entries.len();
             drop(guard);
-            doomed.drop_entries();
+            batch.drop_entries();
             guard = shard.relock();
         }
     }
 
     fn release_sealed<'a>(
         &self,
-        shard: &'a Shard<K, S>,
-        mut guard: Guard<'a, K, S>,
-    ) -> Guard<'a, K, S> {
+        shard: &'a ShardCell<K, S>,
+        mut guard: Held<'a, K, S>,
+    ) -> Held<'a, K, S> {
         loop {
             let memory = &mut guard.memory;
             let retired = &mut memory.retired;
@@ -214,14 +223,15 @@ impl<K, S, L: Default> Table<K, S, L> {
 }
 
 /// Unreachable entries that one thread has taken to drop. It finishes the job if one panics.
-struct Doomed<'a, K, S, L: Default> {
+struct DropBatch<'a, K, S, L: Default> {
     table: &'a Table<K, S, L>,
-    shard: &'a Shard<K, S>,
+    shard: &'a ShardCell<K, S>,
+    is_dropping: &'a AtomicBool,
     entries: SmallVec<[(u32, NonNull<Header<K>>); DROPS_PER_LOCK]>,
     dropped: usize,
 }
 
-impl<K, S, L: Default> Doomed<'_, K, S, L> {
+impl<K, S, L: Default> DropBatch<'_, K, S, L> {
     fn drop_entries(&mut self) {
         while let Some(&(_, entry)) = self.entries.get(self.dropped) {
             self.dropped += 1;
@@ -237,8 +247,9 @@ impl<K, S, L: Default> Doomed<'_, K, S, L> {
     }
 }
 
-impl<K, S, L: Default> Drop for Doomed<'_, K, S, L> {
+impl<K, S, L: Default> Drop for DropBatch<'_, K, S, L> {
     fn drop(&mut self) {
+        self.is_dropping.store(false, Relaxed);
         if !self.entries.is_empty() {
             let mut guard = self.shard.relock();
             let memory = &mut guard.memory;

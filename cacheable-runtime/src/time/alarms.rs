@@ -53,12 +53,12 @@ impl Alarm {
         Self { clock, key: None }
     }
 
-    /// Replaces the deadline and the waker. Returns true, and sets nothing, if it has passed.
+    /// Replaces the deadline and the waker. Returns false, and sets nothing, if it has passed.
     #[must_use]
-    pub fn has_passed(&mut self, deadline: Nanos, waker: &Waker) -> bool {
+    pub fn arm(&mut self, deadline: Nanos, waker: &Waker) -> bool {
         if deadline == NEVER {
             self.cancel();
-            return false;
+            return true;
         }
         let waker = waker.clone();
         let mut queue = self.clock.alarms().lock();
@@ -74,7 +74,7 @@ impl Alarm {
             }
         }
         drop(queue);
-        has_passed
+        !has_passed
     }
 
     /// The deadline that it was last set to.

@@ -118,7 +118,7 @@ impl Clock {
         let (mut future, mut alarm) = (pin!(future), self.alarm());
         poll_fn(|context| match future.as_mut().poll(context) {
             Poll::Ready(output) => Poll::Ready(Some(output)),
-            Poll::Pending if alarm.has_passed(deadline, context.waker()) => Poll::Ready(None),
+            Poll::Pending if !alarm.arm(deadline, context.waker()) => Poll::Ready(None),
             Poll::Pending => Poll::Pending,
         })
         .await

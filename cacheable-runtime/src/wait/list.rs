@@ -6,16 +6,16 @@ use std::task::Waker;
 use super::{STALL, Wakeups};
 use crate::time::Nanos;
 
-/// A waiter's number in its list, once it has one. It keeps it even while it is passed over.
-pub(crate) type Place = Option<u64>;
+/// A waiter's number in its list. It keeps it even while it is passed over.
+pub(crate) type WaiterId = u64;
 
 pub(crate) struct WaitList<T> {
-    waiters: BTreeMap<u64, Waiter<T>>,
+    waiters: BTreeMap<u64, Waiting<T>>,
     issued: u64,
     offers: usize,
 }
 
-struct Waiter<T> {
+struct Waiting<T> {
     data: T,
     waker: Waker,
     offered_at: Option<Nanos>,
@@ -43,8 +43,8 @@ impl<T> WaitList<T> {
 
     /// Takes a waiter out, and returns whether it had been offered a turn. Its waker is handed
     /// back, since dropping one can drop its task.
-    pub fn remove(&mut self, place: Place, old_waker: &mut Option<Waker>) -> bool {
-        let Some(number) = place else { return false };
+    pub fn remove(&mut self, id: Option<WaiterId>, old_waker: &mut Option<Waker>) -> bool {
+        let Some(number) = id else { return false };
         // One that is missing has been passed over, which happens only after an offer.
         let Some(waiter) = self.waiters.remove(&number) else { return true };
         self.offers -= usize::from(waiter.offered_at.is_some());
@@ -53,12 +53,12 @@ impl<T> WaitList<T> {
     }
 
     /// Adds a waiter that is not in the list, at its old place if it has one.
-    pub fn insert(&mut self, place: &mut Place, data: T, waker: Waker) {
-        let number = *place.get_or_insert_with(|| {
+    pub fn insert(&mut self, id: &mut Option<WaiterId>, data: T, waker: Waker) {
+        let number = *id.get_or_insert_with(|| {
             self.issued += 1;
             self.issued
         });
-        self.waiters.insert(number, Waiter { data, waker, offered_at: None });
+        self.waiters.insert(number, Waiting { data, waker, offered_at: None });
     }
 
     /// Wakes up to `count` more waiters that `wants_turn` accepts, from the front of the list.
@@ -89,7 +89,7 @@ impl<T> WaitList<T> {
         if self.offers == 0 {
             return;
         }
-        let is_stalled = |_: &u64, waiter: &mut Waiter<T>| {
+        let is_stalled = |_: &u64, waiter: &mut Waiting<T>| {
             waiter.offered_at.is_some_and(|offered_at| now >= offered_at + STALL)
         };
         let offers = self.offers;
@@ -112,14 +112,14 @@ impl<T> WaitList<T> {
 }
 
 fn offer<'a, T: 'a>(
-    waiters: impl Iterator<Item = &'a mut Waiter<T>>,
+    waiters: impl Iterator<Item = &'a mut Waiting<T>>,
     count: usize,
     now: Nanos,
     wakeups: &mut Wakeups,
     mut wants_turn: impl FnMut(&T) -> bool,
 ) -> usize {
     let chosen = waiters.filter(|waiter| waiter.offered_at.is_none() && wants_turn(&waiter.data));
-    let wake = |waiter: &mut Waiter<T>| {
+    let wake = |waiter: &mut Waiting<T>| {
         waiter.offered_at = Some(now);
         wakeups.push(waiter.waker.clone());
     };

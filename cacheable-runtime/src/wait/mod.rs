@@ -11,7 +11,7 @@ mod semaphore;
 
 use std::task::Waker;
 
-pub(crate) use list::{Place, WaitList};
+pub(crate) use list::{WaitList, WaiterId};
 pub(crate) use progress::{Probe, Progress};
 pub(crate) use semaphore::{Semaphore, Slot};
 use smallvec::SmallVec;
@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use crate::time::{MILLISECOND, Nanos};
 
 /// How long a woken future may go unpolled before others stop counting on it.
-const STALL: Nanos = 50 * MILLISECOND;
+pub(crate) const STALL: Nanos = 50 * MILLISECOND;
 /// How often a queue with waiters looks for such futures.
 pub(crate) const REVIEW_EVERY: Nanos = STALL / 2;
 

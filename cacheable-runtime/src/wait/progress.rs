@@ -5,7 +5,7 @@ use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-use super::{STALL, Wakeups};
+use super::Wakeups;
 use crate::time::Nanos;
 
 /// What others can see of a future's polls.
@@ -62,10 +62,11 @@ impl Probe {
         }
     }
 
-    pub fn is_stalled(&self, now: Nanos) -> bool {
+    /// Whether the future has gone unpolled for `grace` since it was woken from here.
+    pub fn is_stalled(&self, grace: Nanos, now: Nanos) -> bool {
         let sent = self.progress.as_ref().zip(self.sent);
         sent.is_some_and(|(progress, (polls, at))| {
-            now >= at + STALL && progress.0.lock().polls == polls
+            now >= at + grace && progress.0.lock().polls == polls
         })
     }
 }

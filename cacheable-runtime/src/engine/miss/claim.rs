@@ -7,8 +7,8 @@ use crate::engine::{AnyKey, Method};
 use crate::limits::Unavailable;
 use crate::shard::step::WriteFence;
 use crate::shard::{
-    Caller, Failure, FlightId, Freshness, Insertion, Join, Leader, LoaderId, Outcome, Shard, Terms,
-    Turns,
+    Candidate, Exit, Failure, FlightId, Freshness, Insertion, Join, Leader, LoaderId, Outcome,
+    Retention, Shard, WaitQueue,
 };
 use crate::stats::Counter;
 use crate::table::Item;
@@ -25,19 +25,12 @@ pub(crate) enum Need {
     Refresh,
 }
 
-/// A flight, and the size of its key.
-#[derive(Clone, Copy)]
-pub(crate) struct Seat {
-    pub flight: FlightId,
-    pub key_bytes: u32,
-}
-
 /// What a caller that missed is to do.
 pub(crate) enum Claim {
     /// Nothing: there is an answer after all.
     Ready(AnyValue, Freshness),
-    Lead(Seat),
-    Follow(Seat, Arc<Turns>),
+    Lead(FlightId),
+    Follow(FlightId, Arc<WaitQueue>),
     /// Run the body and keep its answer to itself.
     Alone,
 }
@@ -45,18 +38,18 @@ pub(crate) enum Claim {
 /// A method's flights, for callers that no longer need to know the type of the key.
 pub(crate) trait InFlight {
     /// Ends a flight with a value, which its waiters get too.
-    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<&Terms>) -> Insertion;
+    fn land(&self, id: FlightId, value: ValueRef<'_>, retention: Option<&Retention>) -> Insertion;
     /// Answers a flight's waiters with a stale value, which it also returns, or else with `failure`
     /// if they can share that.
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue>;
     /// Takes a leader off its flight.
-    fn leave(&self, id: FlightId, leader: LoaderId, has_failed: bool);
+    fn leave(&self, id: FlightId, leader: LoaderId, exit: Exit);
     /// Forgets a flight that everybody has left.
     fn remove(&self, id: FlightId);
     /// Notes that a leader has its permit, and returns whether its load is still needed.
     fn confirm(&self, id: FlightId, leader: LoaderId) -> bool;
-    /// Whether none of the flight's present leaders began before this one.
-    fn is_first_leader(&self, id: FlightId, leader: LoaderId) -> bool;
+    /// `None` if the flight has had only one caller, or has ended.
+    fn queue(&self, id: FlightId) -> Option<Arc<WaitQueue>>;
 }
 
 impl<K> Shard<'_, K> {
@@ -77,8 +70,8 @@ impl<B: Key, K: Key> Method<B, K> {
         key: &mut Option<Stored<B, K>>,
         leader: Leader,
         now: Nanos,
-    ) -> Option<Seat> {
-        let key_bytes = size_of_key(<(B, K)>::view(key.as_ref()?))?;
+    ) -> Option<FlightId> {
+        size_of_key(<(B, K)>::view(key.as_ref()?))?;
         self.shards.lock(
             hash,
             #[inline(always)]
@@ -91,47 +84,42 @@ impl<B: Key, K: Key> Method<B, K> {
                 {
                     return None;
                 }
-                Some(Seat { flight: shard.start_flight(hash, key.take()?, leader, now), key_bytes })
+                Some(shard.start_flight(hash, key.take()?, leader, now))
             },
         )
-    }
-
-    fn turns(&self, id: FlightId) -> Option<Arc<Turns>> {
-        self.shards.lock(id.hash, |shard| shard.flights.get(id)?.turns().cloned())
     }
 }
 
 impl<B: Key, K: Key> KeyOf<'_, B, K> {
-    pub fn start_or_join(&self, caller: &Caller, need: Need, lock: bool) -> Claim {
+    pub fn start_or_join(&self, caller: &Candidate, need: Need, lock: bool) -> Claim {
         let Self { method, hash, .. } = *self;
-        let Some(key_bytes) = size_of_key(self.key) else {
+        if size_of_key(self.key).is_none() {
             method.core.meter.count(Counter::OversizedKeys);
             return Claim::Alone;
-        };
+        }
         let (clock, mut key) = (&method.core.meter.clock, Some(<(B, K)>::store(self.key)));
         loop {
             let now = clock.precise_now();
             let claim = method.shards.lock(hash, |shard| {
                 let entry = shard.store.find(hash, |stored| self.matches(stored));
                 let flight = shard.flights.joinable(hash, |stored| self.matches(stored));
-                match entry.filter(|_| need == Need::Value).map(|id| shard.store.freshness(id, now))
-                {
-                    Some(Freshness::Fresh | Freshness::Due | Freshness::BackingOff) => return None,
-                    // While one caller tries a failing origin, the others need not wait for it.
-                    Some(Freshness::Failing) if flight.is_some() => return None,
-                    _ => {}
+                let freshness =
+                    entry.filter(|_| need == Need::Value).map(|id| shard.store.freshness(id, now));
+                if let Some(Freshness::Fresh | Freshness::Due | Freshness::BackingOff) = freshness {
+                    return None;
                 }
                 if let Some(flight) = flight {
-                    let seat = Seat { flight: flight.id, key_bytes };
-                    let turns = flight.share(clock);
-                    match turns.join(caller, !lock) {
-                        Join::Lead => return Some(Claim::Lead(seat)),
-                        Join::Wait => return Some(Claim::Follow(seat, Arc::clone(turns))),
+                    // While one caller tries a failing origin, the others take the stale value.
+                    let (id, is_failing) = (flight.id, freshness == Some(Freshness::Failing));
+                    let queue = flight.share(clock);
+                    match queue.join(caller, !lock && !is_failing) {
+                        Join::Lead => return Some(Claim::Lead(id)),
+                        Join::Wait if is_failing => return None,
+                        Join::Wait => return Some(Claim::Follow(id, Arc::clone(queue))),
                         Join::Closed => flight.joinable = false,
                     }
                 }
-                let flight = shard.start_flight(hash, key.take()?, caller.leader.clone(), now);
-                Some(Claim::Lead(Seat { flight, key_bytes }))
+                Some(Claim::Lead(shard.start_flight(hash, key.take()?, caller.leader.clone(), now)))
             });
             // If the entry has gone again, the next round loads.
             let ready = || match (self as &dyn AnyKey).copy()? {
@@ -146,9 +134,9 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
 }
 
 /// Closes a flight that has left the table, so that a `Clone` or `Drop` which panics strands nobody.
-struct Landed(Arc<Turns>, Outcome);
+struct CloseOnDrop(Arc<WaitQueue>, Outcome);
 
-impl Drop for Landed {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.0.close(std::mem::replace(&mut self.1, Outcome::Retry));
     }
@@ -156,7 +144,7 @@ impl Drop for Landed {
 
 impl<B: Key, K: Key> InFlight for Method<B, K> {
     #[inline]
-    fn land(&self, id: FlightId, value: ValueRef<'_>, terms: Option<&Terms>) -> Insertion {
+    fn land(&self, id: FlightId, value: ValueRef<'_>, retention: Option<&Retention>) -> Insertion {
         let (mut waiters, mut unused_key, mut insertion) = (None, None, Insertion::NotStored);
         let mut end_flight = |copy: &mut dyn ValueSlot| {
             self.shards.lock_with_room(
@@ -169,12 +157,12 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                             id.hash,
                             &mut flight.key,
                             copy,
-                            terms,
+                            retention,
                             may_ask,
                         )?;
                     }
-                    if let Some(turns) = flight.turns() {
-                        waiters = Some(Landed(Arc::clone(turns), Outcome::Retry));
+                    if let Some(queue) = flight.queue() {
+                        waiters = Some(CloseOnDrop(Arc::clone(queue), Outcome::Retry));
                     }
                     unused_key = flight.key.take();
                     flights.discard(id);
@@ -182,7 +170,7 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                 },
             );
         };
-        match value.filter(|_| terms.is_some()) {
+        match value.filter(|_| retention.is_some()) {
             Some(item) => item.offer_clone(&mut end_flight),
             None => end_flight(&mut None::<()>),
         }
@@ -214,14 +202,17 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                         .change_aging(stale.entry().id(), |aging| aging.load_failed(now, !refusal));
                 }
                 // With `lock = false` nobody waits, and the flight goes on for its other leaders.
-                let has_answer = stale.is_some() || shared.is_some();
-                let turns = flight.turns().filter(|turns| has_answer && turns.has_waiters());
-                let waiters = turns.map(|turns| Landed(Arc::clone(turns), Outcome::Retry));
+                let queue = flight.queue().filter(|queue| {
+                    // One leader's refusal is nothing to those who wait for another's query.
+                    let is_final = !(refusal && queue.has_several_leaders());
+                    is_final && (stale.is_some() || shared.is_some()) && queue.has_waiters()
+                });
+                let waiters = queue.map(|queue| CloseOnDrop(Arc::clone(queue), Outcome::Retry));
                 flight.joinable &= waiters.is_none();
                 Some((stale, waiters))
             })?;
         let stale = stale.map(|stale| copy_of(stale.entry().item().map(Item::as_any)));
-        if let Some(Landed(_, outcome)) = &mut waiters {
+        if let Some(CloseOnDrop(_, outcome)) = &mut waiters {
             *outcome = match (&stale, shared) {
                 (Some(value), _) => Outcome::Value(copy_of(value.as_deref())),
                 (None, shared) => shared.map_or(Outcome::Retry, Outcome::Failed),
@@ -230,16 +221,16 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
         stale
     }
 
-    fn leave(&self, id: FlightId, leader: LoaderId, has_failed: bool) {
+    fn leave(&self, id: FlightId, leader: LoaderId, exit: Exit) {
         let mut alone = None;
-        let turns = self.shards.lock(id.hash, |Shard { flights, .. }| {
-            let turns = flights.get(id)?.turns().cloned();
-            if turns.is_none() {
+        let queue = self.shards.lock(id.hash, |Shard { flights, .. }| {
+            let queue = flights.get(id)?.queue().cloned();
+            if queue.is_none() {
                 alone = flights.remove(id);
             }
-            turns
+            queue
         });
-        if turns.is_some_and(|turns| turns.stop_leading(leader, has_failed)) {
+        if queue.is_some_and(|queue| queue.stop_leading(leader, exit)) {
             self.remove(id);
         }
     }
@@ -250,11 +241,11 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
 
     fn confirm(&self, id: FlightId, leader: LoaderId) -> bool {
         let now = self.core.meter.clock.precise_now();
-        let turns = self.shards.lock(id.hash, |shard| Some(shard.flights.get(id)?.confirm(now)));
-        turns.is_some_and(|turns| turns.is_none_or(|turns| turns.confirm(leader)))
+        let queue = self.shards.lock(id.hash, |shard| Some(shard.flights.get(id)?.confirm(now)));
+        queue.is_some_and(|queue| queue.is_none_or(|queue| queue.confirm(leader)))
     }
 
-    fn is_first_leader(&self, id: FlightId, leader: LoaderId) -> bool {
-        self.turns(id).is_none_or(|turns| turns.is_first_leader(leader))
+    fn queue(&self, id: FlightId) -> Option<Arc<WaitQueue>> {
+        self.shards.lock(id.hash, |shard| shard.flights.get(id)?.queue().cloned())
     }
 }

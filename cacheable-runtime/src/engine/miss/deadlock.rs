@@ -9,8 +9,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::nesting;
-use crate::limits::Limits;
-use crate::shard::{LoaderId, Turns};
+use crate::limits::{HeldPermits, Limits, PermitSource};
+use crate::shard::{LoaderId, WaitQueue};
 
 /// By the load that is held up, then by the number of the wait.
 static GRAPH: Mutex<Graph> = Mutex::new(Graph { edges: BTreeMap::new(), issued: 0 });
@@ -22,16 +22,16 @@ struct Graph {
 
 #[derive(Clone)]
 enum Awaited {
-    Flight(Arc<Turns>),
-    Permit(Limits),
+    Flight(Arc<WaitQueue>),
+    Permit(PermitSource),
 }
 
 /// One call's edges, until it is dropped.
 pub(super) struct Wait {
     awaited: Awaited,
     held_up: Vec<LoaderId>,
-    /// The `Limits` that the loads which are held up have permits from.
-    permits: Vec<Limits>,
+    /// Those of the loads that are held up.
+    permits: HeldPermits,
     number: u64,
 }
 
@@ -39,12 +39,12 @@ pub(super) struct Cycle;
 
 impl Wait {
     /// Fails if a leader of the flight is held up by this very wait, however indirectly.
-    pub fn begin(flight: &Arc<Turns>) -> Result<Self, Cycle> {
+    pub fn begin(flight: &Arc<WaitQueue>) -> Result<Self, Cycle> {
         let mut wait = Self::record(Awaited::Flight(Arc::clone(flight)));
         if wait.held_up.is_empty() {
             return Ok(wait);
         }
-        wait.permits = Limits::held();
+        wait.permits = HeldPermits::of_running_code();
         // The edges are in before the search, so of two waits that close a cycle, one sees it.
         match wait.reaches(|leader, _| wait.held_up.contains(&leader)) {
             true => Err(Cycle),
@@ -53,12 +53,16 @@ impl Wait {
     }
 
     pub fn for_permit(limits: &Limits) -> Self {
-        Self::record(Awaited::Permit(limits.clone()))
+        Self::record(Awaited::Permit(limits.source()))
     }
 
     fn record(awaited: Awaited) -> Self {
-        let mut wait =
-            Self { awaited, held_up: nesting::enclosing(), permits: Vec::new(), number: 0 };
+        let mut wait = Self {
+            awaited,
+            held_up: nesting::enclosing(),
+            permits: HeldPermits::default(),
+            number: 0,
+        };
         if !wait.held_up.is_empty() {
             let mut graph = GRAPH.lock();
             graph.issued += 1;
@@ -70,16 +74,16 @@ impl Wait {
         wait
     }
 
-    /// Whether `starves_leader` could become true.
-    pub fn check_later(&self) -> bool {
+    pub fn keeps_permits(&self) -> bool {
         !self.permits.is_empty()
     }
 
     /// Whether a call inside the awaited load is queued for a permit that this wait may be keeping.
     pub fn starves_leader(&self) -> bool {
-        let is_kept = |limits: &Limits| self.permits.iter().any(|kept| kept.is(limits));
         self.reaches(|_, edges| {
-            edges.iter().any(|edge| matches!(edge, Awaited::Permit(limits) if is_kept(limits)))
+            edges
+                .iter()
+                .any(|edge| matches!(edge, Awaited::Permit(it) if self.permits.may_starve(it)))
         })
     }
 

@@ -6,7 +6,6 @@ mod background;
 mod claim;
 mod deadlock;
 mod errors;
-mod fleet;
 mod follower;
 mod nesting;
 mod query;

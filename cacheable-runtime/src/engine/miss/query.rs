@@ -90,11 +90,11 @@ impl<'a> Query<'a> {
         let meter = &self.core.meter;
         let deadline = meter.clock.after(self.timeout);
         let mut alarm = (deadline != NEVER).then(|| meter.clock.alarm());
-        let mut running = Running { body: pin!(Some(body)), query: self, has_ended: false };
+        let mut running = RunningBody { body: pin!(Some(body)), query: self, has_ended: false };
         poll_fn(|context| match running.poll(context) {
             Poll::Ready(returned) => Poll::Ready(Ok(returned)),
             Poll::Pending
-                if alarm.as_mut().is_some_and(|it| it.has_passed(deadline, context.waker())) =>
+                if alarm.as_mut().is_some_and(|it| !it.arm(deadline, context.waker())) =>
             {
                 Poll::Ready(Err(Unavailable::TimedOut.counted(meter)))
             }
@@ -115,7 +115,7 @@ impl<'a> Query<'a> {
         for (position, ticket) in tickets.iter_mut().enumerate() {
             match (ticket, value_at(position)) {
                 (Some(ticket), Some(value)) => ticket.land(value, options, now),
-                (ticket, _) => *ticket = None,
+                (ticket, _) => ticket.take().into_iter().for_each(Ticket::give_up),
             }
         }
         self.core.context.sweeper.help(now);
@@ -152,13 +152,13 @@ pub(super) fn fail_each(
 
 /// Drops a body that timed out or was cancelled before its permit goes to the next load, since the
 /// body may hold a connection.
-struct Running<'a, F> {
+struct RunningBody<'a, F> {
     body: Pin<&'a mut Option<F>>,
     query: &'a Query<'a>,
     has_ended: bool,
 }
 
-impl<F: Future> Running<'_, F> {
+impl<F: Future> RunningBody<'_, F> {
     #[inline]
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<F::Output> {
         let Some(body) = self.body.as_mut().as_pin_mut() else { return Poll::Pending };
@@ -169,7 +169,7 @@ impl<F: Future> Running<'_, F> {
     }
 }
 
-impl<F> Drop for Running<'_, F> {
+impl<F> Drop for RunningBody<'_, F> {
     #[inline]
     fn drop(&mut self) {
         if !self.has_ended {

@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::future::poll_fn;
 use std::mem;
+use std::ops::RangeInclusive;
 use std::pin::pin;
 
 use futures_lite::future::poll_once;
@@ -14,18 +15,20 @@ use futures_lite::future::poll_once;
 use super::claim::{Claim, Need};
 use super::deadlock::Wait;
 use super::errors::ErrorType;
-use super::fleet::Patience;
 use super::follower::{Follower, Waited};
 use super::query::{Loader, Query, fail_each};
 use super::request::{Request, check_caller};
 use super::ticket::{AfterFetch, Ticket};
 use crate::engine::AnyMethod;
 use crate::limits::{Limits, Permit, Unavailable};
-use crate::shard::{Caller, Failure, Freshness};
+use crate::shard::{Candidate, Failure, Freshness};
 use crate::stats::{Counter, Meter};
-use crate::time::{NEVER, Nanos};
+use crate::time::{Clock, MILLISECOND, NEVER, Nanos};
 use crate::types::{AnyValue, ValueRef};
 use crate::wait::Probe;
+
+/// Between two looks at Redis for a key that another node is loading.
+const PAUSES: RangeInclusive<Nanos> = MILLISECOND..=50 * MILLISECOND;
 
 /// A key, by its position in the request.
 type Wanted = (usize, Need);
@@ -60,7 +63,9 @@ pub(crate) struct Miss<'a> {
     has_started: bool,
     /// What is left of the call's `timeout`.
     timeout: Nanos,
-    patience: Patience,
+    /// When it stops waiting for loads that it cannot follow.
+    waits_until: Option<Nanos>,
+    last_pause: Nanos,
 }
 
 impl<'a> Miss<'a> {
@@ -83,7 +88,8 @@ impl<'a> Miss<'a> {
             loader: Loader::new(true),
             is_background,
             has_started: false,
-            patience: Patience::default(),
+            waits_until: None,
+            last_pause: 0,
         }
     }
 
@@ -107,7 +113,7 @@ impl<'a> Miss<'a> {
         let caller = &self.caller();
         loop {
             self.claim(caller);
-            self.ask_fleet().await;
+            self.ask_redis().await;
             if !self.loading.is_empty() {
                 // Others in this process need not wait for this query to hear from those nodes.
                 self.unclaimed.extend(self.elsewhere.drain(..).map(|(wanted, _)| wanted));
@@ -115,6 +121,9 @@ impl<'a> Miss<'a> {
                     Ok(true) => return Step::Load,
                     Ok(false) => {}
                     Err(why) => {
+                        if self.may_wait() {
+                            self.step_back_unless(Ticket::is_only_leader);
+                        }
                         let stale = fail_each(&mut self.tickets, Some(Failure::Refused(why)));
                         if !self.cover(stale) {
                             return Step::Failed(Failure::Refused(why));
@@ -122,7 +131,7 @@ impl<'a> Miss<'a> {
                     }
                 }
             } else if !self.elsewhere.is_empty() {
-                self.patience.pause().await;
+                self.pause().await;
                 for (wanted, ticket) in mem::take(&mut self.elsewhere) {
                     self.lead(wanted, Some(ticket));
                 }
@@ -154,9 +163,9 @@ impl<'a> Miss<'a> {
         Ok(())
     }
 
-    fn caller(&self) -> Caller {
+    fn caller(&self) -> Candidate {
         let options = &self.request.options;
-        Caller {
+        Candidate {
             leader: options.leader(self.loader.id, self.loader.progress.clone()),
             lock_timeout: options.longest_wait(),
             patience: options.patience(self.meter()).filter(|_| !self.is_background),
@@ -164,7 +173,7 @@ impl<'a> Miss<'a> {
         }
     }
 
-    fn claim(&mut self, caller: &Caller) {
+    fn claim(&mut self, caller: &Candidate) {
         for wanted @ (position, need) in mem::take(&mut self.unclaimed) {
             let lock = self.request.options.lock;
             match self.request.at(position, |key| key.claim(caller, need, lock)) {
@@ -172,14 +181,14 @@ impl<'a> Miss<'a> {
                     self.answer(position, value, Some(Counter::Coalesced));
                 }
                 Claim::Ready(value, _) => self.answer(position, value, Some(Counter::StaleHits)),
-                Claim::Lead(seat) => {
-                    self.lead(wanted, Some(Ticket::new(self.method, seat, self.loader.id)));
+                Claim::Lead(flight) => {
+                    self.lead(wanted, Some(Ticket::new(self.method, flight, self.loader.id)));
                 }
                 Claim::Follow(..) if self.is_background || need == Need::Refresh => {
                     self.skip(position)
                 }
-                Claim::Follow(seat, turns) => {
-                    self.following.push((wanted, Follower::new(self.method, seat, turns)));
+                Claim::Follow(flight, queue) => {
+                    self.following.push((wanted, Follower::new(self.method, flight, queue)));
                 }
                 Claim::Alone => self.lead(wanted, None),
             }
@@ -191,13 +200,37 @@ impl<'a> Miss<'a> {
         self.tickets.push(ticket);
     }
 
+    /// Gives up the lead of each key that fails `keeps_lead`, to claim it again.
+    fn step_back_unless(&mut self, keeps_lead: impl Fn(&Ticket<'a>) -> bool) {
+        let round = mem::take(&mut self.loading).into_iter().zip(mem::take(&mut self.tickets));
+        for (wanted, ticket) in round {
+            match ticket.as_ref().is_none_or(&keeps_lead) {
+                true => self.lead(wanted, ticket),
+                false => self.unclaimed.push(wanted),
+            }
+        }
+    }
+
+    fn may_wait(&mut self) -> bool {
+        let (clock, options) = (&self.meter().clock, &self.request.options);
+        let until = *self.waits_until.get_or_insert(clock.after(options.longest_wait()));
+        options.lock && clock.precise_now() < until
+    }
+
+    /// Other nodes go by real time, whatever this one's clock.
+    async fn pause(&mut self) {
+        self.last_pause = (self.last_pause * 3 / 2).clamp(*PAUSES.start(), *PAUSES.end());
+        let clock = Clock::default();
+        clock.sleep_until(clock.after(self.last_pause)).await;
+    }
+
     /// Leaves a refresh to another load, which is no failure.
     fn skip(&mut self, position: usize) {
         self.skipped.insert(position);
     }
 
     /// Asks Redis for all the keys that this round leads, and keeps leading those that it must load.
-    async fn ask_fleet(&mut self) {
+    async fn ask_redis(&mut self) {
         if !self.method.core().has_tier {
             return;
         }
@@ -227,7 +260,6 @@ impl<'a> Miss<'a> {
     }
 
     fn after_fetch(&mut self, wanted @ (position, need): Wanted, next: AfterFetch<'a>) {
-        let (clock, options) = (&self.meter().clock, &self.request.options);
         match next {
             AfterFetch::Answer(value) if need == Need::Refresh => {
                 self.answers.push((position, value))
@@ -237,10 +269,8 @@ impl<'a> Miss<'a> {
             AfterFetch::Busy(_) if need == Need::Refresh && !self.is_background => {
                 self.skip(position)
             }
-            // A flight's second leader has done its waiting, maybe for this very lease.
-            AfterFetch::Busy(ticket)
-                if self.patience.lasts(options, clock) && ticket.is_first_leader() =>
-            {
+            // The lease may be the first leader's, for whom a later one has waited enough.
+            AfterFetch::Busy(ticket) if self.may_wait() && ticket.is_first_leader() => {
                 self.elsewhere.push((wanted, ticket));
             }
             AfterFetch::Busy(ticket) | AfterFetch::Load(ticket) => self.lead(wanted, Some(ticket)),
@@ -252,20 +282,13 @@ impl<'a> Miss<'a> {
         let mut permit = None;
         if let Some(limits) = self.request.options.limits.clone() {
             let (meter, probe) = (self.meter(), Probe::new(self.loader.progress.clone()));
-            let reserved =
-                reserve(&limits, probe.clone()).await.map_err(|why| why.counted(meter))?;
-            let round = mem::take(&mut self.loading).into_iter().zip(mem::take(&mut self.tickets));
-            for (wanted, ticket) in round {
-                match ticket.as_ref().is_none_or(Ticket::confirm) {
-                    true => self.lead(wanted, ticket),
-                    false => self.unclaimed.push(wanted),
-                }
-            }
+            let reserved = reserve(&limits, &probe).await.map_err(|why| why.counted(meter))?;
+            self.step_back_unless(Ticket::confirm);
             if self.loading.is_empty() {
                 return Ok(false);
             }
             let permit = permit.insert(Box::new(reserved));
-            permit.admit(probe).await.map_err(|why| why.counted(meter))?;
+            permit.authorize(&probe).await.map_err(|why| why.counted(meter))?;
         }
         let (core, loader) = (self.method.core(), self.loader.clone());
         let now = core.meter.clock.now();
@@ -279,14 +302,14 @@ impl<'a> Miss<'a> {
         wanted: Wanted,
         waited: Waited<'a>,
         errors: ErrorType,
-        caller: &Caller,
+        caller: &Candidate,
     ) -> Result<(), Failure> {
-        self.take_outcome(wanted, waited, errors)?;
+        self.take_outcome(wanted, waited, errors, caller)?;
         if !(self.loading.is_empty() && self.unclaimed.is_empty()) {
             // A leader that gave up one key has likely given up more, and one round can take them all.
             for (wanted, follower) in mem::take(&mut self.following) {
                 match follower.without_waiting(caller) {
-                    Ok(waited) => self.take_outcome(wanted, waited, errors)?,
+                    Ok(waited) => self.take_outcome(wanted, waited, errors, caller)?,
                     Err(follower) => self.following.push((wanted, follower)),
                 }
             }
@@ -299,11 +322,13 @@ impl<'a> Miss<'a> {
         wanted: Wanted,
         waited: Waited<'a>,
         errors: ErrorType,
+        caller: &Candidate,
     ) -> Result<(), Failure> {
         // A batch and its single method may differ in what they can return.
         let can_return = |failure: &Failure| match failure {
             Failure::Error(shared) => errors == Some((**shared).type_id()),
-            Failure::Refused(_) => self.request.options.expect_refusals(),
+            // A nested load is never refused: it waits.
+            Failure::Refused(_) => self.request.options.expect_refusals() && !caller.holds_permit,
         };
         match waited {
             Waited::Value(value) => self.answer(wanted.0, value, Some(Counter::Coalesced)),
@@ -411,7 +436,7 @@ impl Drop for Miss<'_> {
 }
 
 /// Waits for a permit, and if that takes time, tells those who wait for an enclosing load.
-async fn reserve(limits: &Limits, probe: Probe) -> Result<Permit, Unavailable> {
+async fn reserve(limits: &Limits, probe: &Probe) -> Result<Permit, Unavailable> {
     let mut reserving = pin!(limits.reserve(probe));
     if let Some(reserved) = poll_once(&mut reserving).await {
         return reserved;

@@ -103,8 +103,8 @@ impl<'a, B: Key, K: Key> Single<'a, B, K> {
         if options.limits.is_none() && !core.has_tier && !core.meter.alerts_show_keys() {
             let loader = Loader::new(is_polled);
             let leader = options.leader(loader.id, loader.progress.clone());
-            if let Some(seat) = method.try_lead(*hash, key, leader, *now) {
-                let tickets = [Some(Ticket::new(&**method, seat, loader.id))];
+            if let Some(flight) = method.try_lead(*hash, key, leader, *now) {
+                let tickets = [Some(Ticket::new(&**method, flight, loader.id))];
                 let query = Query::new(core, loader, None, options.timeout, *now);
                 return Load::Shortcut(Shortcut { query, tickets, core, options, caller });
             }

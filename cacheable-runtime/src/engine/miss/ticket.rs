@@ -1,8 +1,9 @@
 //! The right to load a key and store it.
 
-use super::claim::Seat;
+use std::thread;
+
 use crate::engine::{AnyMethod, Options};
-use crate::shard::{Failure, Insertion, LoaderId, Terms};
+use crate::shard::{Exit, Failure, FlightId, Insertion, LoaderId, Retention};
 use crate::stats::Counter;
 use crate::tier::{Fetched, Lease, SharedEntry};
 use crate::time::Nanos;
@@ -11,19 +12,12 @@ use crate::types::{AnyValue, ValueRef};
 /// Dropped unused, by a panic or a cancellation, it lets a waiter lead.
 pub(super) struct Ticket<'a> {
     method: &'a dyn AnyMethod,
-    seat: Seat,
+    flight: FlightId,
     leader: LoaderId,
-    state: State,
+    /// `None` once the flight has landed.
+    exit: Option<Exit>,
     stores: bool,
     lease: Option<Box<dyn Lease>>,
-}
-
-#[derive(PartialEq)]
-enum State {
-    Loading,
-    /// With an error that the waiters cannot share.
-    Failed,
-    Landed,
 }
 
 /// What is left to do about a key after asking Redis.
@@ -37,17 +31,27 @@ pub(super) enum AfterFetch<'a> {
 
 impl<'a> Ticket<'a> {
     #[inline]
-    pub fn new(method: &'a dyn AnyMethod, seat: Seat, leader: LoaderId) -> Self {
-        Self { method, seat, leader, state: State::Loading, stores: true, lease: None }
+    pub fn new(method: &'a dyn AnyMethod, flight: FlightId, leader: LoaderId) -> Self {
+        Self { method, flight, leader, exit: Some(Exit::Cancelled), stores: true, lease: None }
     }
 
     /// Notes that the load has its permit, and returns whether it is still needed.
     pub fn confirm(&self) -> bool {
-        self.method.confirm(self.seat.flight, self.leader)
+        self.method.confirm(self.flight, self.leader)
     }
 
+    /// Whether none of the flight's present leaders began before this one.
     pub fn is_first_leader(&self) -> bool {
-        self.method.is_first_leader(self.seat.flight, self.leader)
+        self.method.queue(self.flight).is_none_or(|queue| queue.is_first_leader(self.leader))
+    }
+
+    pub fn is_only_leader(&self) -> bool {
+        !self.method.queue(self.flight).is_some_and(|queue| queue.has_several_leaders())
+    }
+
+    /// For a body that ran without settling the key.
+    pub fn give_up(mut self) {
+        self.exit = Some(Exit::Inconclusive);
     }
 
     pub fn apply(mut self, fetched: Fetched, options: &Options) -> AfterFetch<'a> {
@@ -65,8 +69,8 @@ impl<'a> Ticket<'a> {
     #[inline(always)]
     pub fn land(&mut self, value: ValueRef<'_>, options: &Options, now: Nanos) {
         let (method, life) = (self.method, options.life_of(value));
-        let terms = options.terms(value, life, self.seat.key_bytes, now).filter(|_| self.stores);
-        let stored = self.end_flight(value, terms.as_ref());
+        let retention = options.retention(value, life, now).filter(|_| self.stores);
+        let stored = self.end_flight(value, retention.as_ref());
         if let Some(lease) = self.lease.take() {
             lease.fill(value, life, stored, &method.core().meter);
         }
@@ -76,18 +80,18 @@ impl<'a> Ticket<'a> {
     fn land_copy(mut self, entry: SharedEntry, options: &Options) -> AnyValue {
         let SharedEntry { value, age, life_left } = entry;
         let now = self.method.core().meter.clock.now();
-        let mut terms = options.terms(value.as_deref(), life_left, self.seat.key_bytes, now);
-        if let Some(terms) = &mut terms {
-            terms.lifetime.refresh_at = terms.lifetime.refresh_at.saturating_sub(age);
+        let mut retention = options.retention(value.as_deref(), life_left, now);
+        if let Some(retention) = &mut retention {
+            retention.lifetime.refresh_at = retention.lifetime.refresh_at.saturating_sub(age);
         }
-        self.end_flight(value.as_deref(), terms.as_ref());
+        self.end_flight(value.as_deref(), retention.as_ref());
         value
     }
 
     #[inline(always)]
-    fn end_flight(&mut self, value: ValueRef<'_>, terms: Option<&Terms>) -> bool {
-        let insertion = self.method.land(self.seat.flight, value, terms);
-        self.state = State::Landed;
+    fn end_flight(&mut self, value: ValueRef<'_>, retention: Option<&Retention>) -> bool {
+        let insertion = self.method.land(self.flight, value, retention);
+        self.exit = None;
         if insertion == Insertion::TooHeavy {
             self.method.core().meter.count(Counter::OversizedValues);
         }
@@ -97,19 +101,19 @@ impl<'a> Ticket<'a> {
     /// Gives the waiters the failure if there is one to share, and returns a stale value to use in
     /// its place if there is one.
     pub fn fail(mut self, failure: Option<Failure>) -> Option<AnyValue> {
-        // After a timeout the next load is likely to be slow too, so only one waiter tries.
         if failure.is_none() {
-            self.state = State::Failed;
+            self.exit = Some(Exit::Failed);
         }
-        self.method.fail(self.seat.flight, failure)
+        self.method.fail(self.flight, failure)
     }
 }
 
 impl Drop for Ticket<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.state != State::Landed {
-            self.method.leave(self.seat.flight, self.leader, self.state == State::Failed);
+        if let Some(exit) = self.exit {
+            let exit = if thread::panicking() { Exit::Inconclusive } else { exit };
+            self.method.leave(self.flight, self.leader, exit);
         }
     }
 }

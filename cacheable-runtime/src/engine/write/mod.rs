@@ -5,7 +5,7 @@ mod target;
 
 pub(crate) use preload::PreloadId;
 pub(super) use preload::Preloads;
-pub(super) use target::Reach;
+pub(super) use target::MethodWrite;
 pub(crate) use target::{Target, as_one_step};
 
 use super::Options;
@@ -50,17 +50,15 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         may_store: impl Fn(&mut Shard<'_, Stored<B, K>>, u64) -> bool,
     ) -> bool {
         let core = &self.method.core;
-        let (now, key_bytes) = (core.meter.clock.now(), size_of_key(self.key));
-        let terms = key_bytes.and_then(|bytes| {
-            options.terms(value.item(), options.life_of(value.item()), bytes, now)
-        });
-        core.meter.add(Counter::OversizedKeys, key_bytes.is_none().into());
-        let mut key = key_bytes.map(|_| <(B, K)>::store(self.key));
+        let now = core.meter.clock.now();
+        let retention = options.retention(value.item(), options.life_of(value.item()), now);
+        let mut key = size_of_key(self.key).map(|_| <(B, K)>::store(self.key));
+        core.meter.add(Counter::OversizedKeys, key.is_none().into());
         let insertion = self.method.shards.lock_with_room(self.hash, |shard, may_ask| {
             if !may_store(shard, now) {
                 return Ok(Insertion::NotStored);
             }
-            shard.store.insert::<(B, K)>(self.hash, &mut key, value, terms.as_ref(), may_ask)
+            shard.store.insert::<(B, K)>(self.hash, &mut key, value, retention.as_ref(), may_ask)
         });
         core.meter.add(Counter::OversizedValues, (insertion == Insertion::TooHeavy).into());
         core.context.sweeper.help(now);

@@ -27,11 +27,11 @@ pub(in crate::engine) struct Preloads {
 
 #[derive(Default)]
 struct State {
-    running: Vec<Running>,
+    running: Vec<PreloadRecord>,
     issued: u64,
 }
 
-struct Running {
+struct PreloadRecord {
     id: PreloadId,
     /// A key that was held then may have been read too early, even if it is free by now.
     started_at: Nanos,
@@ -52,7 +52,7 @@ impl Preloads {
     }
 
     #[inline]
-    fn retain(&self, keep: impl FnMut(&mut Running) -> bool) {
+    fn retain(&self, keep: impl FnMut(&mut PreloadRecord) -> bool) {
         if self.is_any_running.load(SeqCst) {
             let mut state = self.state.lock();
             state.running.retain_mut(keep);
@@ -76,7 +76,7 @@ impl dyn AnyMethod + '_ {
         state.issued += 1;
         let id = PreloadId(state.issued);
         if !core.context.disabled {
-            state.running.push(Running { id, started_at: now, written: HashSet::new() });
+            state.running.push(PreloadRecord { id, started_at: now, written: HashSet::new() });
             preloads.is_any_running.store(true, SeqCst);
         }
         drop(state);

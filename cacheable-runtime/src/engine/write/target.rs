@@ -27,7 +27,7 @@ pub(crate) fn as_one_step(
 }
 
 /// The keys of one method that a write reaches.
-pub(in crate::engine) struct Reach<B: Key, K: Key> {
+pub(in crate::engine) struct MethodWrite<B: Key, K: Key> {
     pub method: Arc<Method<B, K>>,
     pub written: Written<B, K>,
     /// How long a write in doubt holds them.
@@ -36,11 +36,11 @@ pub(in crate::engine) struct Reach<B: Key, K: Key> {
 
 impl<B: Key, K: Key> Local<B, K> for Method<B, K> {
     fn write(self: Arc<Self>, written: Written<B, K>, doubt_lasts: Nanos) -> Box<dyn Write> {
-        Box::new(Reach { method: self, written, doubt_lasts })
+        Box::new(MethodWrite { method: self, written, doubt_lasts })
     }
 }
 
-impl<B: Key, K: Key> Reach<B, K> {
+impl<B: Key, K: Key> MethodWrite<B, K> {
     fn key<'a>(&'a self, key: &'a Stored<B, K>) -> KeyOf<'a, B, K> {
         let key = <(B, K)>::view(key);
         KeyOf { method: &self.method, hash: self.method.hash(key), key }
@@ -63,7 +63,7 @@ impl<B: Key, K: Key> Reach<B, K> {
     }
 }
 
-impl<B: Key, K: Key> Target for Reach<B, K> {
+impl<B: Key, K: Key> Target for MethodWrite<B, K> {
     fn announce(&self, certainty: Certainty, announcement: &mut Announcement) {
         if let Some(tier) = &self.method.tier {
             let hold = if certainty == Certainty::InDoubt { self.doubt_lasts } else { 0 };
@@ -72,7 +72,7 @@ impl<B: Key, K: Key> Target for Reach<B, K> {
     }
 }
 
-impl<B: Key, K: Key> Write for Reach<B, K> {
+impl<B: Key, K: Key> Write for MethodWrite<B, K> {
     fn parts(&self) -> usize {
         if let Written::All = self.written { self.method.shards.count() } else { 1 }
     }

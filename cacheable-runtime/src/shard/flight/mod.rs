@@ -4,7 +4,7 @@
 //! those who joined it before, but takes nobody new and stores nothing. Storing the value and ending
 //! the flight are one step under the shard's lock, so a caller always finds one or the other.
 
-mod turns;
+mod queue;
 
 use std::any::Any;
 use std::mem;
@@ -12,7 +12,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
-pub(crate) use turns::{Caller, Join, Turn, Turns, Waiter};
+pub(crate) use queue::{Candidate, Exit, Join, Turn, WaitQueue, Waiter};
 
 use super::step::WriteFence;
 use crate::limits::Unavailable;
@@ -64,7 +64,7 @@ pub(crate) struct Flight<K> {
     pub key: Option<K>,
     pub joinable: bool,
     pub storable: bool,
-    /// Set if it began in the middle of a step that has its key.
+    /// Set if it began while a write of several targets, its key among them, was under way.
     closes_at: Option<WriteFence>,
     callers: Callers,
 }
@@ -72,7 +72,7 @@ pub(crate) struct Flight<K> {
 /// Most flights have one caller, and so allocate nothing.
 enum Callers {
     One { leader: Leader, since: Nanos },
-    Many(Arc<Turns>),
+    Many(Arc<WaitQueue>),
 }
 
 #[repr(C)]
@@ -187,26 +187,26 @@ impl<K> Flight<K> {
 
     /// `None` if only one caller has ever been on this flight.
     #[inline]
-    pub fn turns(&self) -> Option<&Arc<Turns>> {
+    pub fn queue(&self) -> Option<&Arc<WaitQueue>> {
         match &self.callers {
             Callers::One { .. } => None,
-            Callers::Many(turns) => Some(turns),
+            Callers::Many(queue) => Some(queue),
         }
     }
 
     /// Makes the flight ready for a second caller.
-    pub fn share(&mut self, clock: &Clock) -> &Arc<Turns> {
+    pub fn share(&mut self, clock: &Clock) -> &Arc<WaitQueue> {
         if let Callers::One { leader, since } = &self.callers {
-            self.callers = Callers::Many(Turns::new(clock, leader.clone(), *since));
+            self.callers = Callers::Many(WaitQueue::new(clock, leader.clone(), *since));
         }
-        self.turns().expect("it has just been shared")
+        self.queue().expect("it has just been shared")
     }
 
-    /// Notes that the only leader has its permit, or else returns who is to judge that.
-    pub fn confirm(&mut self, now: Nanos) -> Option<Arc<Turns>> {
+    /// Notes that the leader has its permit. With several callers, it returns their queue to do that.
+    pub fn confirm(&mut self, now: Nanos) -> Option<Arc<WaitQueue>> {
         if let Callers::One { leader, since } = &mut self.callers {
             (leader.is_queued, *since) = (false, now);
         }
-        self.turns().cloned()
+        self.queue().cloned()
     }
 }

@@ -64,10 +64,10 @@ impl Ghosts {
         !fits
     }
 
-    /// Records one step of the hand over a main queue of `main_len` entries.
+    /// Records steps of the hand over a main queue of `main_len` entries.
     #[inline]
-    pub fn age(&mut self, main_len: u32) {
-        self.hand = self.hand.wrapping_add(LAP / u64::from(main_len));
+    pub fn age(&mut self, steps: usize, main_len: u32) {
+        self.hand = self.hand.wrapping_add(steps as u64 * LAP / u64::from(main_len));
     }
 
     #[inline]

@@ -157,9 +157,7 @@ impl Policy {
                 entries.uses(id).store(0, Relaxed);
                 self.link(id, weight, Place::Main);
                 promoted += 1;
-            } else if place == Place::Returned
-                && self.seek_idle(Queue::Main, CHALLENGE_STEPS, entries)
-            {
+            } else if place == Place::Returned && self.challenge(entries) {
                 self.link(id, weight, Place::Main);
                 break;
             } else {
@@ -179,34 +177,38 @@ impl Policy {
         self.queues.front(Queue::Probation).filter(|_| is_full || self.queues.len(Queue::Main) == 0)
     }
 
+    /// Whether main has an idle entry close at hand, to give up for a key that has returned.
+    fn challenge(&mut self, entries: &impl Entries) -> bool {
+        let steps = self.seek_idle(Queue::Main, CHALLENGE_STEPS, entries);
+        let len = self.queues.len(Queue::Main);
+        self.ghosts.age(steps, len.max(1));
+        steps < CHALLENGE_STEPS && len > 0
+    }
+
     /// Leaves no ghost: the key has just failed the very test that a ghost's return stands for.
     fn evict_from_main(&mut self, entries: &impl Entries) -> Option<u32> {
         self.seek_idle(Queue::Main, MAX_STEPS, entries);
         let id = self.queues.front(Queue::Main)?;
-        self.ghosts.age(self.queues.len(Queue::Main));
+        // One step however long the search, which would else outlive the ghosts of a new working set.
+        self.ghosts.age(1, self.queues.len(Queue::Main));
         self.unlink(id, entries.weight(id));
         self.balance.evicted_from_main(entries.hash(id));
         Some(id)
     }
 
-    /// Moves a CLOCK's hand by at most `steps`, and tells whether it stopped at an idle entry.
-    fn seek_idle(&mut self, queue: Queue, steps: usize, entries: &impl Entries) -> bool {
-        for _ in 0..steps {
-            let Some(id) = self.queues.front(queue) else {
-                break;
-            };
-            let uses = entries.uses(id);
-            match uses.load(Relaxed) {
-                0 => return true,
-                // Overwriting a concurrent hit is harmless, and cheaper than a locked update.
-                count => uses.store(count - 1, Relaxed),
-            }
+    /// Moves a CLOCK's hand to an idle entry, but by at most `limit`. Returns how far it moved.
+    fn seek_idle(&mut self, queue: Queue, limit: usize, entries: &impl Entries) -> usize {
+        let mut steps = 0;
+        while steps < limit
+            && let Some(uses) = self.queues.front(queue).map(|id| entries.uses(id))
+            && let Some(fewer) = uses.load(Relaxed).checked_sub(1)
+        {
+            // Overwriting a concurrent hit is harmless, and cheaper than a locked update.
+            uses.store(fewer, Relaxed);
             self.queues.rotate(queue);
-            if queue == Queue::Main {
-                self.ghosts.age(self.queues.len(queue));
-            }
+            steps += 1;
         }
-        false
+        steps
     }
 
     #[inline(always)]

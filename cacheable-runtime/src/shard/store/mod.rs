@@ -3,9 +3,9 @@
 mod column;
 mod expiry;
 mod lifetime;
+mod room;
 
 use std::num::NonZeroU32;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use column::Column;
@@ -13,10 +13,11 @@ use expiry::Expiry;
 pub(crate) use lifetime::{Aging, Freshness, Lifetime};
 
 use super::capacity::{Capacity, Shortfall};
-use super::policy::{self, Kind, MAX_USES, Policy};
+use super::policy::{Kind, MAX_USES, Policy};
 use crate::stats::Stats;
 use crate::table::{Header, NewEntry, ShortHash, Urgency, Writer};
 use crate::time::Nanos;
+use crate::types::key::size_of_key;
 use crate::types::{Key, ValueSlot};
 
 /// How many blocks of entries one operation searches for expired ones, to keep the lock brief.
@@ -38,12 +39,11 @@ impl<K> Header<K> {
 
 /// How to keep a value.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct Retention {
     pub now: Nanos,
     pub lifetime: Lifetime,
     pub weight: u64,
     pub is_null: bool,
-    pub key_bytes: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,7 @@ struct Totals {
     /// Room that the shard has been given and is not using.
     slack: u64,
     count: u32,
-    /// What has been removed and may not be freed yet, less one for each entry.
+    /// Weight that is removed but maybe not freed. Entries that weigh 1 are only counted, by the table.
     removed_weight: u32,
 }
 
@@ -72,7 +72,7 @@ pub(super) struct Ledger {
     evictions: u64,
     policy: Policy,
     expiry: Expiry,
-    /// Those other than 1.
+    /// Only of the entries that weigh more than 1.
     weights: Column<NonZeroU32>,
     aging: Column<Aging>,
     expirations: u64,
@@ -106,28 +106,8 @@ struct New<'a, K> {
     hash: u64,
     key: &'a mut Option<K>,
     value: &'a mut dyn ValueSlot,
-    terms: &'a Terms,
+    retention: &'a Retention,
     weight: u32,
-}
-
-/// The entries as the eviction policy sees them.
-struct Candidates<'a, 'w, K>(&'a Writer<'w, K>, &'a Column<NonZeroU32>);
-
-impl<K> policy::Entries for Candidates<'_, '_, K> {
-    #[inline(always)]
-    fn uses(&self, id: u32) -> &AtomicU8 {
-        &live(self.0, id).uses
-    }
-
-    #[inline(always)]
-    fn hash(&self, id: u32) -> u32 {
-        spread(live(self.0, id).hash())
-    }
-
-    #[inline(always)]
-    fn weight(&self, id: u32) -> u32 {
-        weight_of(self.1, id)
-    }
 }
 
 #[inline(always)]
@@ -173,7 +153,7 @@ impl<K> Store<'_, K> {
         }
     }
 
-    /// Makes `value` the key's entry, or without terms that fit leaves the key with none. What is
+    /// Makes `value` the key's entry, or without a `retention` that fits leaves the key with none. What is
     /// not stored stays with the caller, to be dropped outside the lock.
     ///
     /// With `may_ask`, it may instead change nothing and ask for room from other shards.
@@ -183,29 +163,29 @@ impl<K> Store<'_, K> {
         hash: u64,
         key: &mut Option<K>,
         value: &mut dyn ValueSlot,
-        terms: Option<&Terms>,
+        retention: Option<&Retention>,
         may_ask: bool,
     ) -> Result<Insertion, Shortfall> {
         let Some(view) = key.as_ref().map(S::view) else { return Ok(Insertion::NotStored) };
         let old = self.find(hash, |stored| S::matches(view, stored));
-        let Some(terms) = terms.filter(|_| self.table.has_room()) else {
+        let Some(retention) = retention.filter(|_| self.table.has_room()) else {
             return Ok(self.refuse(old, Insertion::NotStored));
         };
-        let kind = kind_of(terms.is_null);
-        let Some(weight) = self.capacity.charge(kind, terms.weight, terms.key_bytes) else {
-            let why = if terms.is_null { Insertion::NotStored } else { Insertion::TooHeavy };
+        let (kind, key_bytes) = (kind_of(retention.is_null), size_of_key(view).unwrap_or(u32::MAX));
+        let Some(weight) = self.capacity.charge(kind, retention.weight, key_bytes) else {
+            let why = if retention.is_null { Insertion::NotStored } else { Insertion::TooHeavy };
             return Ok(self.refuse(old, why));
         };
-        let new = New { hash, key, value, terms, weight };
+        let new = New { hash, key, value, retention, weight };
         if let Some(old) = old {
             return self.replace(old, new, may_ask);
         }
         // Expired entries go first.
-        self.sweep(terms.now);
+        self.sweep(retention.now);
         if !self.can_make_room(kind, weight.into(), 0, may_ask)? {
             return Ok(self.refuse(None, Insertion::NotStored));
         }
-        self.admit(new, None);
+        self.evict_and_add(new, None);
         Ok(Insertion::Stored)
     }
 
@@ -217,7 +197,7 @@ impl<K> Store<'_, K> {
         new: New<'_, K>,
         may_ask: bool,
     ) -> Result<Insertion, Shortfall> {
-        let (kind, now, weight) = (kind_of(new.terms.is_null), new.terms.now, new.weight);
+        let (kind, now, weight) = (kind_of(new.retention.is_null), new.retention.now, new.weight);
         let (old_kind, old_weight) = (self.kind(old), weight_of(&self.ledger.weights, old));
         // A value that grew may need room, and must not be evicted to make it.
         if (kind, old_kind) == (Kind::Value, Kind::Value) && weight <= old_weight {
@@ -227,7 +207,7 @@ impl<K> Store<'_, K> {
             live(&self.table, id).uses.store(uses, Relaxed);
             self.ledger.policy.replace(old, id, old_weight, weight);
             self.sweep(now);
-            self.settle();
+            self.finish_change();
             return Ok(Insertion::Stored);
         }
         self.sweep(now);
@@ -237,32 +217,33 @@ impl<K> Store<'_, K> {
             return Ok(self.refuse(old, Insertion::NotStored));
         }
         old.into_iter().for_each(|old| self.forget(old));
-        self.admit(new, old);
+        self.evict_and_add(new, old);
         Ok(Insertion::Stored)
     }
 
     /// Evicts until a new entry fits, and adds it at the start of the eviction order.
     #[inline(always)]
-    fn admit(&mut self, new: New<'_, K>, replaced: Option<u32>) {
-        let (kind, hash, weight) = (kind_of(new.terms.is_null), new.hash, new.weight);
+    fn evict_and_add(&mut self, new: New<'_, K>, replaced: Option<u32>) {
+        let (kind, hash, weight) = (kind_of(new.retention.is_null), new.hash, new.weight);
         while self.ledger.totals[kind as usize].slack < weight.into() {
             self.evict(kind);
         }
         let id = self.add(new, replaced);
         self.ledger.policy.insert(id, spread(ShortHash::of(hash)), weight, kind);
-        self.settle();
+        self.finish_change();
     }
 
     #[inline(always)]
     fn add(&mut self, new: New<'_, K>, replaced: Option<u32>) -> u32 {
-        let New { hash, key, value, terms, weight } = new;
-        let (key, fresh_until) = (key.take().expect("it was there"), terms.lifetime.fresh_until());
+        let New { hash, key, value, retention, weight } = new;
+        let (key, fresh_until) =
+            (key.take().expect("it was there"), retention.lifetime.fresh_until());
         let id = self.table.insert(NewEntry { hash, key, value, fresh_until }, replaced);
         let ledger = &mut *self.ledger;
         ledger.weights.set(id, NonZeroU32::new(weight).filter(|_| weight > 1));
-        ledger.aging.set(id, Aging::of(terms.lifetime));
-        ledger.expiry.note(id, terms.lifetime.discard_at);
-        let totals = &mut ledger.totals[kind_of(terms.is_null) as usize];
+        ledger.aging.set(id, Aging::of(retention.lifetime));
+        ledger.expiry.note(id, retention.lifetime.discard_at);
+        let totals = &mut ledger.totals[kind_of(retention.is_null) as usize];
         totals.slack -= u64::from(weight);
         totals.weight += u64::from(weight);
         totals.count += 1;
@@ -277,72 +258,15 @@ impl<K> Store<'_, K> {
     #[inline(never)]
     fn refuse(&mut self, old: Option<u32>, why: Insertion) -> Insertion {
         old.into_iter().for_each(|old| self.remove(old));
-        self.settle();
+        self.finish_change();
         why
-    }
-
-    /// Takes what room the budget has, and returns whether evicting here would make the rest.
-    /// `credit` is the weight of an entry that is about to go anyway.
-    #[inline(always)]
-    fn can_make_room(
-        &mut self,
-        kind: Kind,
-        weight: u64,
-        credit: u64,
-        may_ask: bool,
-    ) -> Result<bool, Shortfall> {
-        let (totals, budget) = (&mut self.ledger.totals[kind as usize], self.capacity.budget(kind));
-        if totals.slack + credit < weight {
-            totals.slack += budget.take(weight - credit - totals.slack);
-        }
-        let (lacking, held) =
-            (weight.saturating_sub(totals.slack + credit), totals.weight - credit);
-        // One entry for another of its size is fair. A large one must not empty a single shard.
-        let is_fair = || {
-            held >= budget.floor + lacking
-                || held >= budget.floor.max(lacking)
-                    && lacking * u64::from(totals.count) <= 2 * held
-        };
-        if lacking > 0 && may_ask && !is_fair() {
-            return Err(Shortfall { kind, weight: lacking });
-        }
-        Ok(lacking <= held)
-    }
-
-    #[inline(always)]
-    fn evict(&mut self, kind: Kind) {
-        let Ledger { policy, weights, evictions, .. } = &mut *self.ledger;
-        let victim = policy.evict(kind, &Candidates(&self.table, weights));
-        let victim = victim.expect("a store that holds weight has an entry to evict");
-        *evictions += 1;
-        self.release(victim, kind);
-        self.table.remove(victim);
-    }
-
-    pub(super) fn add_room(&mut self, room: Shortfall) {
-        self.ledger.totals[room.kind as usize].slack += room.weight;
-    }
-
-    /// Gives up room, evicting for it while the shard holds more than `keep`.
-    pub(super) fn give_room(&mut self, wanted: Shortfall, keep: u64) -> u64 {
-        while let totals = &self.ledger.totals[wanted.kind as usize]
-            && totals.slack < wanted.weight
-            && totals.weight > keep
-        {
-            self.evict(wanted.kind);
-        }
-        let slack = &mut self.ledger.totals[wanted.kind as usize].slack;
-        let given = wanted.weight.min(*slack);
-        *slack -= given;
-        self.settle();
-        given
     }
 
     #[inline]
     pub fn remove(&mut self, id: u32) {
         self.forget(id);
         self.table.remove(id);
-        self.settle();
+        self.finish_change();
     }
 
     /// Takes an entry out of the eviction order and the totals.
@@ -352,7 +276,7 @@ impl<K> Store<'_, K> {
         self.ledger.policy.remove(id, spread(live(&self.table, id).hash()), weight);
     }
 
-    /// Turns an entry's weight, which it returns, into slack.
+    /// WaitQueue an entry's weight, which it returns, into slack.
     #[inline(always)]
     fn release(&mut self, id: u32, kind: Kind) -> u32 {
         let weight = weight_of(&self.ledger.weights, id);
@@ -366,14 +290,12 @@ impl<K> Store<'_, K> {
 
     /// Ends a change: gives back unused room, and has removed entries freed if enough have gathered.
     #[inline(always)]
-    fn settle(&mut self) {
-        let mut batch = self.capacity.removals_per_batch;
+    fn finish_change(&mut self) {
         // Entries that own memory must not pile up beside a small cache.
-        if self.table.needs_drop() {
-            batch = batch.min(self.table.len() / 16);
-        }
-        let is_full = self.table.recent_removals() >= batch.max(MIN_REMOVALS_PER_BATCH);
-        let mut urgency = is_full.then_some(Urgency::Batch);
+        let tolerated = if self.table.needs_drop() { self.table.len() / 16 } else { usize::MAX };
+        let batch = self.capacity.removals_per_batch.min(tolerated).max(MIN_REMOVALS_PER_BATCH);
+        let mut urgency = (self.table.recent_removals() >= batch)
+            .then_some(if tolerated < batch / 2 { Urgency::Now } else { Urgency::Batch });
         for kind in [Kind::Value, Kind::Null] {
             let totals = &mut self.ledger.totals[kind as usize];
             if totals.slack > 0 || totals.removed_weight > 0 {
@@ -422,7 +344,7 @@ impl<K> Store<'_, K> {
                 break;
             }
         }
-        self.settle();
+        self.finish_change();
         self.ledger.expiry.is_due(now)
     }
 

@@ -5,12 +5,14 @@
 //! - No leader is left, or none is being polled. The newest waiter goes, as it has the most time
 //!   left before its own caller gives up.
 //! - A load failed with an error that cannot be shared. Two waiters try, and after three failures
-//!   everyone does, since each needs an error of its own.
+//!   or panics everyone does, since each needs an error of its own.
 //! - The leaders are queued for a permit, and the waiter's enclosing load may hold the one they need.
+//!   It becomes a *contender*, and whichever of them gets a permit first loads.
 //! - The waiter's patience has run out. That takes `lock_timeout`, unless it has a skipped argument,
 //!   which may be the connection that the leader is waiting for.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Wake, Waker};
@@ -20,20 +22,20 @@ use smallvec::SmallVec;
 use super::{Leader, LoaderId, Outcome};
 use crate::sync::Mutex;
 use crate::time::{Alarm, Clock, MILLISECOND, Nanos};
-use crate::wait::{Place, Probe, REVIEW_EVERY, WaitList, Wakeups};
+use crate::wait::{Probe, REVIEW_EVERY, STALL, WaitList, WaiterId, Wakeups};
 
 /// After one failure this many waiters try, so that a second failure need not release them all.
 const RETRIES: u32 = 2;
 /// A waiter that has seen this many failures loads at once, and so waits for at most that many loads.
-const FAILURES_TO_SIT_OUT: u32 = 1 + RETRIES;
-/// The least patience with a leader whose skipped arguments are of the waiter's own types.
-const MIN_PATIENCE_WITH_LIKE: Nanos = 25 * MILLISECOND;
+const MAX_FAILURES_SEEN: u32 = 1 + RETRIES;
+/// The least patience with a leader that skips the same kind of arguments as the waiter.
+const MIN_PATIENCE_SAME_KIND: Nanos = 25 * MILLISECOND;
 /// With more leaders than this, the rest make no difference to a decision.
 const LEADERS_CONSIDERED: usize = 16;
 
 /// A call that may wait or lead.
 #[derive(Clone)]
-pub(crate) struct Caller {
+pub(crate) struct Candidate {
     pub leader: Leader,
     pub lock_timeout: Nanos,
     /// Given if it may hold what a leader needs: how long a load usually takes at most.
@@ -45,9 +47,20 @@ pub(crate) struct Caller {
 /// One caller's wait.
 #[derive(Default)]
 pub(crate) struct Waiter {
-    place: Place,
+    id: Option<WaiterId>,
     failures_before: Option<u32>,
     has_yielded: bool,
+}
+
+/// Why a leader leaves its flight without a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// Also by its `timeout`.
+    Cancelled,
+    /// Its body ran, but panicked or did not settle this key.
+    Inconclusive,
+    /// With an error that the waiters cannot share.
+    Failed,
 }
 
 pub(crate) enum Join {
@@ -59,20 +72,20 @@ pub(crate) enum Join {
 
 pub(crate) enum Turn {
     Lead,
-    /// See [`Turns::outcome`].
+    /// See [`WaitQueue::outcome`].
     Ended,
 }
 
 /// The callers of a flight that has had more than one.
-pub(crate) struct Turns {
+pub(crate) struct WaitQueue {
     clock: Clock,
     outcome: OnceLock<Outcome>,
     state: Mutex<State>,
 }
 
 struct State {
-    leaders: BTreeMap<LoaderId, Lead>,
-    waiters: WaitList<Wish>,
+    leaders: BTreeMap<LoaderId, LeaderInfo>,
+    waiters: WaitList<WaiterInfo>,
     /// How many waiters may load although a leader is running.
     retries: u32,
     failures: u32,
@@ -81,22 +94,24 @@ struct State {
     /// When a leader first had leave to run its body.
     running_since: Option<Nanos>,
     shortest_patience: Nanos,
+    /// A contender has joined the leaders that are queued for a permit. Only one is to load.
+    is_contended: bool,
     is_closed: bool,
     review: Alarm,
 }
 
-struct Lead {
+struct LeaderInfo {
     /// How many leaders began before it.
     number: u32,
     probe: Probe,
     skipped: Option<NonZeroU64>,
     is_queued: bool,
-    /// It leads only because the others were queued. It is a race for a permit, which one wins.
-    is_rival: bool,
+    /// Another leader got its permit first, in a race that a contender started.
+    is_beaten: bool,
 }
 
 /// What decides a waiter's turn.
-struct Wish {
+struct WaiterInfo {
     lock_timeout: Nanos,
     patience: Option<Nanos>,
     skipped: Option<NonZeroU64>,
@@ -109,12 +124,13 @@ enum Reason {
     NoLeader,
     LeadersStalled,
     Failure,
-    Rival,
+    Contender,
     Overdue,
+    Impatient,
 }
 
 /// The state of the leaders at one moment.
-struct Situation {
+struct Snapshot {
     has_leaders: bool,
     /// What each of the leaders that are being polled skips.
     active: SmallVec<[Option<NonZeroU64>; 2]>,
@@ -124,34 +140,35 @@ struct Situation {
     waited: Nanos,
 }
 
-impl Situation {
-    fn reason_to_lead(&self, wish: &Wish) -> Option<Reason> {
+impl Snapshot {
+    fn reason_to_lead(&self, info: &WaiterInfo) -> Option<Reason> {
         match () {
             () if !self.has_leaders => Some(Reason::NoLeader),
-            () if self.retries > 0 || wish.has_sat_out(self.failures) => Some(Reason::Failure),
-            () if self.waited >= self.patience(wish) => Some(Reason::Overdue),
+            () if self.retries > 0 || info.has_seen_enough(self.failures) => Some(Reason::Failure),
+            () if self.waited >= info.lock_timeout => Some(Reason::Overdue),
             () if self.active.is_empty() => Some(Reason::LeadersStalled),
-            () if self.all_are_queued && wish.holds_permit => Some(Reason::Rival),
+            () if self.all_are_queued && info.holds_permit => Some(Reason::Contender),
+            () if self.waited >= self.patience(info) => Some(Reason::Impatient),
             () => None,
         }
     }
 
-    /// A waiter with a connection, behind a leader with a pool, is likely the obstacle. One just
-    /// like the leaders is not, so its patience doubles with each of them.
-    fn patience(&self, wish: &Wish) -> Nanos {
-        let patience = wish.patience.map(|patience| match self.active.contains(&wish.skipped) {
+    /// A waiter that skips a connection, behind a leader that skips a pool, is likely what the leader
+    /// waits for. If they skip the same it is less likely, so patience doubles with each leader.
+    fn patience(&self, info: &WaiterInfo) -> Nanos {
+        let patience = info.patience.map(|patience| match self.active.contains(&info.skipped) {
             true => {
-                patience.max(MIN_PATIENCE_WITH_LIKE).saturating_mul(1 << (self.active.len() - 1))
+                patience.max(MIN_PATIENCE_SAME_KIND).saturating_mul(1 << (self.active.len() - 1))
             }
             false => patience,
         });
-        patience.unwrap_or(Nanos::MAX).min(wish.lock_timeout)
+        patience.unwrap_or(Nanos::MAX)
     }
 }
 
-impl Wish {
-    fn of(caller: &Caller, failures_before: u32) -> Self {
-        let &Caller { lock_timeout, patience, holds_permit, .. } = caller;
+impl WaiterInfo {
+    fn of(caller: &Candidate, failures_before: u32) -> Self {
+        let &Candidate { lock_timeout, patience, holds_permit, .. } = caller;
         Self {
             lock_timeout,
             patience,
@@ -161,16 +178,16 @@ impl Wish {
         }
     }
 
-    fn has_sat_out(&self, failures: u32) -> bool {
-        failures.wrapping_sub(self.failures_before) >= FAILURES_TO_SIT_OUT
+    fn has_seen_enough(&self, failures: u32) -> bool {
+        failures.wrapping_sub(self.failures_before) >= MAX_FAILURES_SEEN
     }
 }
 
 impl State {
-    fn situation(&self, now: Nanos) -> Situation {
-        let active = self.leaders.values().filter(|lead| !lead.probe.is_stalled(now));
+    fn snapshot(&self, now: Nanos) -> Snapshot {
+        let active = self.leaders.values().filter(|lead| !lead.probe.is_stalled(STALL, now));
         let active: SmallVec<[_; 2]> = active.take(LEADERS_CONSIDERED).collect();
-        Situation {
+        Snapshot {
             has_leaders: !self.leaders.is_empty(),
             all_are_queued: active.iter().all(|lead| lead.is_queued),
             active: active.iter().map(|lead| lead.skipped).collect(),
@@ -180,10 +197,11 @@ impl State {
         }
     }
 
-    fn add_leader(&mut self, leader: Leader, is_rival: bool, now: Nanos) {
+    fn add_leader(&mut self, leader: Leader, is_contender: bool, now: Nanos) {
         let Leader { id, progress, skipped, is_queued } = leader;
         let (number, probe) = (self.starts, Probe::new(progress));
-        self.leaders.insert(id, Lead { number, probe, skipped, is_queued, is_rival });
+        self.leaders.insert(id, LeaderInfo { number, probe, skipped, is_queued, is_beaten: false });
+        self.is_contended |= is_contender;
         self.starts = self.starts.saturating_add(1);
         self.retries = self.retries.saturating_sub(1);
         self.last_start = now;
@@ -193,14 +211,26 @@ impl State {
     fn make_offers(&mut self, now: Nanos, wakeups: &mut Wakeups) {
         let wanted = (self.retries.max(1) as usize).saturating_sub(self.waiters.offers());
         if wanted > 0 && !self.waiters.is_empty() {
-            let situation = self.situation(now);
-            let may_lead = |wish: &Wish| situation.reason_to_lead(wish).is_some();
-            self.waiters.offer_newest(wanted, now, wakeups, may_lead);
+            let snapshot = self.snapshot(now);
+            let is_impatient =
+                |info: &WaiterInfo| snapshot.reason_to_lead(info).map(|it| it == Reason::Impatient);
+            self.waiters
+                .offer_newest(wanted, now, wakeups, |info| is_impatient(info) == Some(false));
+            // Whoever holds what a leader needs got it before the leader asked, and so came early.
+            if self.waiters.offers() == 0 {
+                self.waiters.offer_oldest(1, now, wakeups, |info| is_impatient(info) == Some(true));
+            }
         }
     }
 
+    /// Why a caller that has not been offered a turn may lead.
+    fn reason_for_newcomer(&self, info: &WaiterInfo, now: Nanos) -> Option<Reason> {
+        let reason = self.snapshot(now).reason_to_lead(info);
+        reason.filter(|reason| *reason != Reason::Impatient || self.waiters.is_empty())
+    }
+
     fn probe_leaders(&mut self, now: Nanos, wakeups: &mut Wakeups) {
-        let active = self.leaders.values_mut().filter(|lead| !lead.probe.is_stalled(now));
+        let active = self.leaders.values_mut().filter(|lead| !lead.probe.is_stalled(STALL, now));
         active.take(LEADERS_CONSIDERED).for_each(|lead| lead.probe.send(now, wakeups));
     }
 
@@ -212,7 +242,7 @@ impl State {
     }
 }
 
-impl Turns {
+impl WaitQueue {
     pub(super) fn new(clock: &Clock, leader: Leader, since: Nanos) -> Arc<Self> {
         let mut state = State {
             leaders: BTreeMap::new(),
@@ -223,6 +253,7 @@ impl Turns {
             last_start: since,
             running_since: None,
             shortest_patience: Nanos::MAX,
+            is_contended: false,
             is_closed: false,
             review: clock.alarm(),
         };
@@ -249,6 +280,10 @@ impl Turns {
         leaders.values().take(LEADERS_CONSIDERED).all(|other| other.number >= own)
     }
 
+    pub fn has_several_leaders(&self) -> bool {
+        self.state.lock().leaders.len() > 1
+    }
+
     pub fn is_closed(&self) -> bool {
         self.state.lock().is_closed
     }
@@ -257,16 +292,20 @@ impl Turns {
         !self.state.lock().waiters.is_empty()
     }
 
-    /// Makes the caller a leader if it need not wait, or if it `insists`. It wakes nobody.
-    pub fn join(&self, caller: &Caller, insists: bool) -> Join {
+    /// Makes the caller a leader if it need not wait, or if it `must_lead`. It wakes nobody.
+    pub fn join(&self, caller: &Candidate, must_lead: bool) -> Join {
         let (mut state, now) = (self.state.lock(), self.clock.precise_now());
         if state.is_closed {
             return Join::Closed;
         }
-        match state.situation(now).reason_to_lead(&Wish::of(caller, state.failures)) {
-            None | Some(Reason::LeadersStalled) if !insists => Join::Wait,
+        match state.reason_for_newcomer(&WaiterInfo::of(caller, state.failures), now) {
+            None | Some(Reason::LeadersStalled) if !must_lead => Join::Wait,
             reason => {
-                state.add_leader(caller.leader.clone(), reason == Some(Reason::Rival), now);
+                state.add_leader(
+                    caller.leader.clone(),
+                    !must_lead && reason == Some(Reason::Contender),
+                    now,
+                );
                 Join::Lead
             }
         }
@@ -275,7 +314,7 @@ impl Turns {
     pub fn poll_turn(
         self: &Arc<Self>,
         waiter: &mut Waiter,
-        caller: &Caller,
+        caller: &Candidate,
         waker: &Waker,
     ) -> Poll<Turn> {
         let mut old_waker = None;
@@ -283,18 +322,24 @@ impl Turns {
             if state.is_closed {
                 return Poll::Ready(Turn::Ended);
             }
-            // A waiter that is polled for another reason may be about to give up.
-            let is_new = waiter.place.is_none();
-            let was_offered = state.waiters.remove(waiter.place, &mut old_waker);
-            let may_lead = is_new || was_offered || waiter.has_yielded;
-            let wish = Wish::of(caller, *waiter.failures_before.get_or_insert(state.failures));
-            let reason = may_lead.then(|| state.situation(now).reason_to_lead(&wish)).flatten();
+            let is_new = waiter.id.is_none();
+            let was_offered = state.waiters.remove(waiter.id, &mut old_waker);
+            let info =
+                WaiterInfo::of(caller, *waiter.failures_before.get_or_insert(state.failures));
+            let reason = match () {
+                () if was_offered || waiter.has_yielded => {
+                    state.snapshot(now).reason_to_lead(&info)
+                }
+                () if is_new => state.reason_for_newcomer(&info, now),
+                // Something else woke it, such as its caller's deadline.
+                () => None,
+            };
             // A leader in the same task, or just behind it in a long run queue, gets one more chance.
             waiter.has_yielded = reason == Some(Reason::LeadersStalled) && !waiter.has_yielded;
             let turn = match reason.filter(|_| !waiter.has_yielded) {
                 Some(reason) => {
-                    waiter.place = None;
-                    state.add_leader(caller.leader.clone(), reason == Reason::Rival, now);
+                    waiter.id = None;
+                    state.add_leader(caller.leader.clone(), reason == Reason::Contender, now);
                     Poll::Ready(Turn::Lead)
                 }
                 None => {
@@ -303,9 +348,9 @@ impl Turns {
                     } else if is_new && state.waiters.is_empty() {
                         state.probe_leaders(now, wakeups);
                     }
-                    let patience = wish.patience.unwrap_or(Nanos::MAX).min(wish.lock_timeout);
+                    let patience = info.patience.unwrap_or(Nanos::MAX).min(info.lock_timeout);
                     state.shortest_patience = state.shortest_patience.min(patience);
-                    state.waiters.insert(&mut waiter.place, wish, waker.clone());
+                    state.waiters.insert(&mut waiter.id, info, waker.clone());
                     Poll::Pending
                 }
             };
@@ -319,26 +364,27 @@ impl Turns {
     /// Returns whether the flight is now to leave the table.
     pub fn stop_waiting(self: &Arc<Self>, waiter: &Waiter) -> bool {
         let mut old_waker = None;
-        waiter.place.is_some()
+        waiter.id.is_some()
             && self.change(|state, now, wakeups| {
-                if state.waiters.remove(waiter.place, &mut old_waker) {
+                if state.waiters.remove(waiter.id, &mut old_waker) {
                     state.make_offers(now, wakeups);
                 }
                 state.close_if_deserted()
             })
     }
 
-    /// Notes that a leader has its permit. Returns false if a rival's load makes its own needless.
+    /// Notes that a leader has its permit. Returns false if it has lost the race for one, and its
+    /// load is needless.
     pub fn confirm(self: &Arc<Self>, leader: LoaderId) -> bool {
         self.change(|state, now, _| {
-            let is_rival = state.leaders.get(&leader).is_some_and(|lead| lead.is_rival);
-            let beats_it = |other: &Lead| {
-                !other.is_queued && (is_rival || other.is_rival) && !other.probe.is_stalled(now)
-            };
-            if state.leaders.values().take(LEADERS_CONSIDERED).any(beats_it) {
+            let is_beaten = state.leaders.get(&leader).is_some_and(|lead| lead.is_beaten);
+            if is_beaten && !state.snapshot(now).all_are_queued {
                 return false;
             }
             state.leaders.entry(leader).and_modify(|lead| lead.is_queued = false);
+            if mem::take(&mut state.is_contended) {
+                state.leaders.values_mut().for_each(|lead| lead.is_beaten = lead.is_queued);
+            }
             state.running_since.get_or_insert(now);
             state.last_start = now;
             true
@@ -346,15 +392,17 @@ impl Turns {
     }
 
     /// For a leader that has no value to give. Returns whether the flight is now to leave the table.
-    pub fn stop_leading(self: &Arc<Self>, leader: LoaderId, has_failed: bool) -> bool {
+    pub fn stop_leading(self: &Arc<Self>, leader: LoaderId, exit: Exit) -> bool {
         let mut gone = None;
         self.change(|state, now, wakeups| {
             gone = state.leaders.remove(&leader);
-            if has_failed {
+            if exit != Exit::Cancelled {
                 state.failures = state.failures.wrapping_add(1);
                 let failures = state.failures;
-                state.waiters.offer_oldest(usize::MAX, now, wakeups, |it| it.has_sat_out(failures));
-                if state.leaders.is_empty() {
+                state
+                    .waiters
+                    .offer_oldest(usize::MAX, now, wakeups, |it| it.has_seen_enough(failures));
+                if exit == Exit::Failed && state.leaders.is_empty() {
                     state.retries = RETRIES;
                 }
             }
@@ -384,7 +432,7 @@ impl Turns {
             state.review.cancel();
         } else if next < state.review.deadline() {
             let review = Waker::from(Arc::clone(self));
-            if state.review.has_passed(next, &review) {
+            if !state.review.arm(next, &review) {
                 wakeups.push(review);
             }
         }
@@ -393,7 +441,7 @@ impl Turns {
 }
 
 /// The periodic review, which the clock runs so that it depends on no waiter.
-impl Wake for Turns {
+impl Wake for WaitQueue {
     fn wake(self: Arc<Self>) {
         self.change(|state, now, wakeups| {
             state.review.cancel();
