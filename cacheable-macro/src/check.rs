@@ -9,7 +9,8 @@ use syn::{Error, FnArg, Ident, ImplItem, ItemImpl, Result, ReturnType, Type};
 
 use crate::method::{Method, WITHOUT_ARGUMENTS};
 use crate::parse::{
-    Borrow, Flavor, Function, Options, Passing, Time, last_argument_of, types_and_constants,
+    Argument, Borrow, Flavor, Function, Options, Passing, Time, last_argument_of,
+    types_and_constants,
 };
 use crate::tokens;
 
@@ -76,6 +77,18 @@ pub fn impl_defaults(defaults: &Options, block: &ItemImpl) -> Result<()> {
     Ok(())
 }
 
+pub fn trait_defaults(defaults: &Options) -> Result<()> {
+    match first_not_in(defaults, &["crate"]) {
+        Some(option) => refuse(
+            Some(option.span()),
+            format!(
+                "on a trait, the attribute only declares handles; move `{option}` to a method or to the impl"
+            ),
+        ),
+        None => Ok(()),
+    }
+}
+
 /// Whether the handles of a trait impl can move to an inherent one.
 pub fn inherent_home(block: &ItemImpl) -> Result<()> {
     const FIX: &str = "put `#[cacheable]` on the trait's methods, and add `handle = TheTrait` here";
@@ -106,6 +119,7 @@ pub fn method(method: &Method) -> Result<()> {
     if method.function.body.is_none() {
         return declaration(method);
     }
+    receiver(method)?;
     expressions(method)?;
     combinations(method)?;
     background(method)
@@ -133,7 +147,8 @@ fn signature(method: &Method) -> Result<()> {
         )?;
     }
     for name in &options.skip {
-        if !arguments.iter().any(|argument| argument.variables() == [name.clone()]) {
+        let is_argument = |argument: &Argument| argument.variables() == [name.clone()];
+        if function.receiver().as_ref() != Some(name) && !arguments.iter().any(is_argument) {
             refuse(
                 Some(name.span()),
                 format!(
@@ -200,6 +215,18 @@ fn key(method: &Method) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// With a cache from elsewhere, nothing would tell one `self` from another, and it may be the row.
+fn receiver(method: &Method) -> Result<()> {
+    let Method { function, options, .. } = method;
+    let is_ignored = options.expr("cache").is_some_and(|cache| !tokens::uses_self(cache))
+        && !options.key.iter().any(|part| tokens::uses_self(&part.value))
+        && !options.skip.iter().any(|name| name == "self");
+    refuse(
+        function.receiver().filter(|_| is_ignored).map(|receiver| receiver.span()),
+        "`self` is in neither the cache nor the key, so one instance would get another's answer; add what identifies it, like `key(id: u64 = self.id)`, or `skip(self)` if all instances are alike",
+    )
 }
 
 fn batch(method: &Method) -> Result<()> {

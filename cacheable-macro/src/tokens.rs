@@ -43,6 +43,14 @@ pub fn find_word(tokens: impl ToTokens, word: &Ident) -> Option<Span> {
     find(tokens, &|_, rest| matches!(&rest[0], TokenTree::Ident(ident) if ident == word))
 }
 
+pub fn has_word(tokens: impl ToTokens, word: &str) -> bool {
+    find(tokens, &|_, rest| is_word(rest.first(), word)).is_some()
+}
+
+pub fn uses_self(tokens: impl ToTokens) -> bool {
+    find_variable(tokens, &Ident::new("self", Span::call_site())).is_some()
+}
+
 /// Where a variable is used: not as a field, method, label or path segment, but in format strings too.
 pub fn find_variable(tokens: impl ToTokens, variable: &Ident) -> Option<Span> {
     let name = variable.unraw().to_string();

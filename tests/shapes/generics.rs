@@ -182,8 +182,14 @@ fn name_of<T>() -> Option<&'static str> {
     Some(type_name::<T>())
 }
 
+#[cacheable]
+fn number<const N: u8>() -> Option<u8> {
+    Some(N)
+}
+
 #[test]
 fn each_instantiation_of_a_free_function_has_its_own_entries() {
+    assert_eq!([number::<1>(), number::<2>()], [Some(1), Some(2)]);
     assert_eq!([name_of::<u8>(), name_of::<i8>(), name_of::<u8>()], ["u8", "i8", "u8"].map(Some));
     assert_eq!(name_of_cache::<u8>().stats().hits, 1);
     assert_eq!(name_of_cache::<i8>().stats().hits, 0);

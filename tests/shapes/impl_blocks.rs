@@ -172,3 +172,47 @@ fn an_associated_function_has_entries_for_each_type() {
     assert_eq!(Model::<u8>::table_cache().stats().hits, 1);
     assert_eq!(Model::<i8>::table_cache().stats().hits, 0);
 }
+
+struct Switched {
+    repo: Repo,
+    is_off: bool,
+}
+
+#[cacheable(cache = self.repo.cache, bypass = self.is_off)]
+impl Switched {
+    #[cacheable(skip(fresh), bypass = fresh)]
+    fn row(&self, fresh: bool) -> Option<u8> {
+        self.repo.found(1)
+    }
+}
+
+#[cacheable(cache = self.repo.cache, skip(fresh), bypass = fresh)]
+impl Switched {
+    #[cacheable]
+    fn with_argument(&self, fresh: bool) -> Option<bool> {
+        self.repo.found(fresh)
+    }
+
+    #[cacheable(bypass = id == 0)]
+    fn without_argument(&self, id: u8) -> Option<u8> {
+        self.repo.found(id)
+    }
+}
+
+#[test]
+fn the_bypass_of_a_block_holds_beside_that_of_a_method() {
+    let mut switched = Switched { repo: Repo::new(), is_off: false };
+    assert_cached(&switched.repo.calls, Some(1), || switched.row(false));
+    switched.row(true);
+    switched.is_off = true;
+    switched.row(false);
+    assert_eq!(switched.repo.calls.count(), 3);
+}
+
+#[test]
+fn a_method_replaces_a_bypass_that_uses_an_argument() {
+    let switched = Switched { repo: Repo::new(), is_off: false };
+    assert_cached(&switched.repo.calls, Some(false), || switched.with_argument(false));
+    assert_eq!(switched.with_argument(true), Some(true));
+    assert_cached(&switched.repo.calls, Some(1), || switched.without_argument(1));
+}

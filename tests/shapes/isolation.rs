@@ -28,9 +28,11 @@ macro_rules! declare_who {
 }
 
 mod same_name {
-    use super::{Repo, assert_cached, cacheable};
+    use super::{assert_cached, cacheable, type_name};
 
+    crate::repo!();
     declare_who!(Shadowed);
+    declare_who!(Generic<T>);
 
     const NAME: &str = "inherent";
 
@@ -42,79 +44,27 @@ mod same_name {
         const NAME: &str = "trait";
 
         impl Shadowed for Repo {
-            who!();
+            who!(handle = Shadowed);
         }
     };
 
-    #[test]
-    fn an_inherent_method_and_a_trait_method_of_the_same_tokens_are_apart() {
-        let repo = Repo::new();
-        assert_cached(&repo.calls, Some("inherent"), || repo.who());
-        assert_cached(&repo.calls, Some("trait"), || Shadowed::who(&repo));
-        Shadowed::who_cache(&repo).clear();
-        assert_eq!(Shadowed::who_cache(&repo).peek(()), None);
-        assert_eq!(repo.who_cache().peek(()), Some(Some("inherent")));
-    }
-}
-
-mod shadowed_generic_trait {
-    use super::{assert_cached, cacheable, type_name};
-
-    crate::repo!();
-    declare_who!(Generic<T>);
-    declare_who!(Named<T>);
-    declare_who!(Concrete<T>);
-
-    const NAME: &str = "any";
-
-    impl Repo {
-        who!();
-    }
-
     impl<T> Generic<T> for Repo {
-        who!();
-    }
-
-    impl<T> Named<T> for Repo {
-        #[cacheable(handle = Named<T>)]
+        #[cacheable(handle = Generic<T>)]
         fn who(&self) -> Option<&'static str> {
             self.found(type_name::<T>())
         }
     }
 
-    impl Concrete<&u8> for Repo {
-        who!();
-    }
-
-    mod elsewhere {
-        use super::{NAME, Repo, cacheable};
-
-        impl<T> super::Remote<T> for Repo {
-            who!();
-        }
-    }
-
-    declare_who!(Remote<T>);
-
     #[test]
-    #[should_panic = "name the trait with `#[cacheable(handle = Generic<_>)]`"]
-    fn instantiations_that_would_share_entries_are_refused() {
-        Generic::<u8>::who(&Repo::new());
-    }
-
-    #[test]
-    #[should_panic = "name the trait with `#[cacheable(handle = Remote<_>)]`"]
-    fn they_are_refused_in_an_impl_in_another_module() {
-        Remote::<u8>::who(&Repo::new());
-    }
-
-    #[test]
-    fn a_trait_that_is_named_or_implemented_for_one_type_works() {
+    fn an_inherent_method_and_those_of_named_traits_are_apart() {
         let repo = Repo::new();
-        assert_cached(&repo.calls, Some("u8"), || Named::<u8>::who(&repo));
-        assert_cached(&repo.calls, Some("i8"), || Named::<i8>::who(&repo));
-        assert_cached(&repo.calls, Some("any"), || Concrete::who(&repo));
-        assert_cached(&repo.calls, Some("any"), || repo.who());
+        assert_cached(&repo.calls, Some("inherent"), || repo.who());
+        assert_cached(&repo.calls, Some("trait"), || Shadowed::who(&repo));
+        assert_cached(&repo.calls, Some("u8"), || Generic::<u8>::who(&repo));
+        assert_cached(&repo.calls, Some("i8"), || Generic::<i8>::who(&repo));
+        Shadowed::who_cache(&repo).clear();
+        assert_eq!(Shadowed::who_cache(&repo).peek(()), None);
+        assert_eq!(repo.who_cache().peek(()), Some(Some("inherent")));
     }
 }
 
@@ -241,6 +191,49 @@ fn free_functions_of_the_same_tokens_are_apart() {
     let all =
         [function!("a", true), function!("b", true), function!("c", false), function!("d", false)];
     assert_eq!(all, ["a", "b", "c", "d"].map(Some));
+}
+
+#[test]
+fn free_functions_that_one_macro_repeats_are_apart() {
+    macro_rules! modules {
+        ($($module:ident)*) => {$(
+            mod $module {
+                #[cacheable_runtime::cacheable]
+                pub fn who() -> Option<&'static str> {
+                    module_path!().rsplit("::").next()
+                }
+            }
+        )*};
+    }
+    modules!(users orders);
+    assert_eq!([users::who(), orders::who()], [Some("users"), Some("orders")]);
+}
+
+struct User {
+    id: u8,
+}
+
+impl User {
+    #[cacheable(cache = Cache::global(), key(id: u8 = self.id))]
+    fn email(&self) -> Option<String> {
+        Some(format!("{}@example.com", self.id))
+    }
+}
+
+#[cacheable(cache = Cache::global(), skip(self))]
+impl User {
+    #[cacheable]
+    fn table(&self) -> Option<&'static str> {
+        Some("users")
+    }
+}
+
+#[test]
+fn a_row_shares_entries_with_another_only_if_self_is_skipped() {
+    let (ann, bob) = (User { id: 1 }, User { id: 2 });
+    assert_eq!([ann.email().unwrap(), bob.email().unwrap()], ["1@example.com", "2@example.com"]);
+    assert_eq!((ann.table(), bob.table()), (Some("users"), Some("users")));
+    assert_eq!(ann.table_cache().stats().loads, 1);
 }
 
 struct Unnamed<T>(T);

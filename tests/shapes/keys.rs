@@ -272,3 +272,36 @@ fn a_cache_that_comes_from_an_argument_is_passed_to_the_handle_too() {
     count_cache(&first).invalidate("users");
     assert_eq!((count(&first, "users"), count(&second, "users")), (Some(2), Some(1)));
 }
+
+impl Repo {
+    #[cacheable(key(zoom: f32 = 1.5))]
+    fn by_float(&self, number: f64) -> Option<u64> {
+        self.found(number.to_bits())
+    }
+
+    #[cacheable]
+    fn near(&self, point: (f64, f64), radius: Option<f32>, color: [f32; 3]) -> Option<String> {
+        self.found(format!("{point:?} {radius:?} {color:?}"))
+    }
+}
+
+#[test]
+fn floats_are_compared_by_their_bits() {
+    let repo = Repo::new();
+    for number in [0.0, -0.0, 0.1, f64::NAN, f64::INFINITY] {
+        for _ in 0..2 {
+            assert_cached(&repo.calls, Some(number.to_bits()), || repo.by_float(number));
+            repo.by_float_cache().invalidate(number);
+        }
+    }
+}
+
+#[test]
+fn floats_can_be_in_options_tuples_and_arrays() {
+    let repo = Repo::new();
+    for radius in [None, Some(0.5)] {
+        let expected = Some(format!("(1.0, 2.0) {radius:?} [0.0, 0.0, 0.0]"));
+        assert_cached(&repo.calls, expected.clone(), || repo.near((1.0, 2.0), radius, [0.0; 3]));
+        assert_eq!(repo.near_cache().peek(((1.0, 2.0), radius, [0.0; 3])), Some(expected));
+    }
+}

@@ -8,12 +8,14 @@ mod support;
 mod background;
 mod batches;
 mod bodies;
+mod durations;
 mod evictions;
 mod futures;
 mod generics;
 mod impl_blocks;
 mod isolation;
 mod keys;
+mod mocks;
 mod returns;
 mod traits;
 

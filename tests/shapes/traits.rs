@@ -201,6 +201,48 @@ impl<const N: u8> Defaults for Fixed<N> {
     }
 }
 
+struct Overriding(Repo);
+
+impl Defaults for Overriding {
+    fn query(&self) -> Option<u8> {
+        None
+    }
+
+    fn cache(&self) -> &Cache {
+        &self.0.cache
+    }
+
+    #[cacheable(cache = self.0.cache)]
+    fn provided(&self) -> Option<u8> {
+        self.0.found(7)
+    }
+}
+
+#[test]
+fn a_cached_default_method_can_be_overridden() {
+    let repo = Overriding(Repo::new());
+    assert_cached(&repo.0.calls, Some(7), || repo.provided());
+    assert_eq!(repo.provided_cache().peek(()), Some(Some(7)));
+}
+
+trait Length {
+    #[cacheable]
+    fn length(&self) -> Option<usize>;
+}
+
+impl Length for str {
+    #[cacheable(cache = Cache::global(), key(text: &str = self))]
+    fn length(&self) -> Option<usize> {
+        Some(self.len())
+    }
+}
+
+#[test]
+fn a_trait_can_be_implemented_for_an_unsized_type() {
+    assert_eq!(["a".length(), "ab".length()], [Some(1), Some(2)]);
+    assert_eq!("a".length_cache().peek(()), Some(Some(1)));
+}
+
 #[test]
 fn a_default_method_has_entries_for_each_implementing_type() {
     let repo = Repo::new();

@@ -12,13 +12,9 @@ impl Emitter<'_> {
     /// Statements that find the method in its cache, as `__method`, and the view of its bound parts.
     pub fn find_method(&self) -> (TokenStream, TokenStream) {
         let [types, cache, method] = ["types", "cache", "method"].map(private);
-        let (parts, views) = Self::evaluate(&self.method.key_parts().0, "bound");
+        let (parts, views) = self.evaluate(&self.method.key_parts().0, "bound");
         let (krate, find_cache, site, setup) =
             (&self.krate, self.cache(), self.site(), self.setup());
-        let setup = match self.check_site() {
-            Some(check) => quote!({ #check #setup }),
-            None => setup,
-        };
         let find_method = self.at_return_type(quote!((#types).method(#cache, #site, || #setup)));
         let statements = quote! {
             let #cache: &#krate::Cache = #find_cache;

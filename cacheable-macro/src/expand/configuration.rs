@@ -7,26 +7,13 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
 use super::Emitter;
-use crate::parse::{KeyPart, Passing, Time};
+use crate::parse::Time;
 use crate::tokens::{self, private};
 
 /// The options that only a load reads. A handle leaves them out.
 const FOR_LOADS: [&str; 3] = ["timeout", "limits", "defer"];
 
 impl Emitter<'_> {
-    /// Evaluates `key(..)` parts, and returns those statements with the borrowed view of each part.
-    pub fn evaluate(parts: &[&KeyPart], prefix: &str) -> (TokenStream, Vec<TokenStream>) {
-        let evaluate = |(position, KeyPart { ty, value, .. }): (usize, &&KeyPart)| {
-            let name = private(&format!("{prefix}{position}"));
-            let statement = match Passing::of(ty) {
-                Passing::Owned(_) => quote!(let #name: &#ty = &(#value);),
-                _ => quote!(let #name: #ty = #value;),
-            };
-            (statement, name.into_token_stream())
-        };
-        parts.iter().enumerate().map(evaluate).unzip()
-    }
-
     /// The options that are read when a method first uses a `Cache`.
     pub fn setup(&self) -> TokenStream {
         let (rt, options) = (&self.rt, &self.method.options);

@@ -12,9 +12,9 @@ use crate::parse::{Argument, Function, parameter_name};
 use crate::tokens::{self, private};
 
 impl Emitter<'_> {
-    pub fn handle(&self) -> TokenStream {
+    pub fn handle(&self) -> Vec<TokenStream> {
         let (method, krate) = (self.method, &self.krate);
-        let Function { attrs, vis, sig, body } = &method.function;
+        let Function { attrs, sig, body, .. } = &method.function;
         let (name, generics) = (handle_name(&sig.ident), self.handle_generics());
         let where_clause = &generics.where_clause;
         let receiver = method.function.receiver().map(|receiver| quote!(&#receiver,));
@@ -36,20 +36,20 @@ impl Emitter<'_> {
         let attrs = attrs.iter().filter(|attr| applies_to_handle(attr));
         let doc = format!(" The cache entries of `{}`.", sig.ident.unraw());
         let returns = self.at_return_type(quote!(#krate::Handle<#key_type, #value_type>));
-        let vis = tokens::rewrite(vis, &|rest| {
-            tokens::is_word(rest.first(), "pub").then(|| (1, quote!(pub)))
-        });
+        let vis = self.handle_visibility();
         let function = self.at_return_type(quote! {
             #vis fn #name #generics(#receiver #(#arguments),*) -> #returns #where_clause #body
         });
-        let beside = self.items_beside_free_function();
         let attrs = quote!(#(#attrs)*);
-        quote! {
-            #attrs
-            #[doc = #doc]
-            #function
-            #(#attrs #beside)*
-        }
+        let items = [quote!(#[doc = #doc] #function)].into_iter().chain(self.beside_handle());
+        items.map(|item| quote!(#attrs #item)).collect()
+    }
+
+    /// The method's own, but generated as far as lints can tell.
+    pub fn handle_visibility(&self) -> TokenStream {
+        tokens::rewrite(&self.method.function.vis, &|rest| {
+            tokens::is_word(rest.first(), "pub").then(|| (1, quote!(pub)))
+        })
     }
 
     /// The method's generics, less the incidental ones and every bound that names one.

@@ -4,7 +4,9 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Ident, ImplItem, ItemImpl, Meta, Result, Token, Visibility, parse_quote};
+use syn::{
+    Attribute, Expr, Ident, ImplItem, ItemImpl, Meta, Result, Token, Visibility, parse_quote,
+};
 
 use super::{Expansion, beside};
 use crate::check;
@@ -22,6 +24,7 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
         false => Place::ImplBeyondSelf,
     };
 
+    let variables = variables_in(&block);
     let mut homeless = Vec::new();
     for item in std::mem::take(&mut block.items).into_iter().flat_map(split_on_condition) {
         let Some((function, own)) = annotated(&item) else {
@@ -31,9 +34,9 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
         let all_options = quote!(#written, #own);
         let stays = block.trait_.is_none() || names_declarer(&all_options);
         let expand = || {
-            let options = options(own, &function, &defaults.clone()?)?;
+            let options = options(own, &function, &defaults.clone()?, &variables)?;
             let expansion = super::method(function.clone(), options, place)?;
-            match !stays && expansion.handle.is_some() {
+            match !stays && !expansion.handle.is_empty() {
                 true => home.clone().map(|()| expansion),
                 false => Ok(expansion),
             }
@@ -42,7 +45,7 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
             expand().unwrap_or_else(|error| Expansion::failed(&error, &function, &all_options));
         block.items.push(ImplItem::Verbatim(function));
         match stays {
-            true => block.items.extend(handle.map(ImplItem::Verbatim)),
+            true => block.items.extend(handle.into_iter().map(ImplItem::Verbatim)),
             false => homeless.extend(handle),
         }
     }
@@ -91,12 +94,11 @@ fn conditional_attributes(
 }
 
 /// An annotated method without its attribute, and that attribute's options.
-fn annotated(item: &ImplItem) -> Option<(Function, TokenStream)> {
-    let ImplItem::Fn(written) = item else { return None };
-    let position = written.attrs.iter().position(|attribute| {
+pub fn annotated(item: &impl ToTokens) -> Option<(Function, TokenStream)> {
+    let mut function: Function = syn::parse2(item.to_token_stream()).ok()?;
+    let position = function.attrs.iter().position(|attribute| {
         attribute.path().segments.last().is_some_and(|last| last.ident == "cacheable")
     })?;
-    let mut function: Function = syn::parse2(written.to_token_stream()).ok()?;
     let options = match function.attrs.remove(position).meta {
         Meta::Path(_) => TokenStream::new(),
         Meta::List(list) => list.tokens,
@@ -105,9 +107,34 @@ fn annotated(item: &ImplItem) -> Option<(Function, TokenStream)> {
     Some((function, options))
 }
 
+/// The names of the arguments of all the block's annotated methods.
+fn variables_in(block: &ItemImpl) -> Vec<Ident> {
+    let items = block.items.iter().cloned().flat_map(split_on_condition);
+    let arguments = items.filter_map(|item| Some(annotated(&item)?.0.name_arguments())).flatten();
+    arguments.flat_map(|argument| argument.variables()).collect()
+}
+
+/// Whether a function can evaluate a block's expression, whatever arguments it has.
+fn needs_no_argument(expr: &Expr, function: &Function, variables: &[Ident]) -> bool {
+    variables.iter().all(|variable| tokens::find_variable(expr, variable).is_none())
+        && (function.receiver().is_some() || !tokens::uses_self(expr))
+        && (function.flavor().0 != Flavor::Sync || !tokens::has_word(expr, "await"))
+}
+
 /// A method's own options, and those of the defaults that can apply to it.
-fn options(own: TokenStream, function: &Function, defaults: &Options) -> Result<Options> {
+fn options(
+    own: TokenStream,
+    function: &Function,
+    defaults: &Options,
+    variables: &[Ident],
+) -> Result<Options> {
     let mut options: Options = syn::parse2(own)?;
+    // A switch on the block must not stop short of the methods that have a `bypass` of their own.
+    if let Some(shared) = defaults.expr("bypass")
+        && needs_no_argument(shared, function, variables)
+    {
+        options.widen_bypass(shared);
+    }
     let is_batch = options.batch().is_some();
     let is_local = options.expr("remote").is_none();
     let never_expires = matches!(options.time("ttl"), Some(Time::Never));
@@ -118,7 +145,10 @@ fn options(own: TokenStream, function: &Function, defaults: &Options) -> Result<
         option => !is_batch || check::BATCH_OPTIONS.contains(&option),
     });
     let arguments = function.clone().name_arguments();
-    let is_argument = |name: &&Ident| arguments.iter().any(|argument| argument.name == **name);
+    let is_argument = |name: &&Ident| match *name == "self" {
+        true => function.receiver().is_some(),
+        false => arguments.iter().any(|argument| argument.name == **name),
+    };
     options.skip.extend(defaults.skip.iter().filter(is_argument).cloned());
     Ok(options)
 }

@@ -10,6 +10,7 @@ mod handle;
 mod impl_block;
 mod single;
 mod site;
+mod trait_block;
 mod types;
 
 use proc_macro2::{Span, TokenStream};
@@ -23,15 +24,18 @@ use crate::tokens;
 
 pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
     if let Ok(function) = syn::parse2::<Function>(item.clone()) {
-        let Expansion { function, handle } = syn::parse2(options.clone())
+        return syn::parse2(options.clone())
             .and_then(|options| method(function.clone(), options, Place::Unknown))
-            .unwrap_or_else(|error| Expansion::failed(&error, &function, &options));
-        return quote!(#function #handle);
+            .unwrap_or_else(|error| Expansion::failed(&error, &function, &options))
+            .into_token_stream();
+    }
+    if let Ok(block) = syn::parse2(item.clone()) {
+        return trait_block::expand(options, block);
     }
     match syn::parse2(item.clone()) {
         Ok(block) => impl_block::expand(&options, block),
         Err(_) => beside(
-            &misplaced("`#[cacheable]` goes on a function, a method or an `impl` block"),
+            &misplaced("`#[cacheable]` goes on a function, a method, an `impl` block or a trait"),
             item,
         ),
     }
@@ -63,8 +67,15 @@ fn beside(error: &Error, item: impl ToTokens) -> TokenStream {
 
 struct Expansion {
     function: TokenStream,
-    /// The function that returns the handle, if there is to be one.
-    handle: Option<TokenStream>,
+    /// If there is to be a handle, the function that returns it and the items that go with that.
+    handle: Vec<TokenStream>,
+}
+
+impl ToTokens for Expansion {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let Self { function, handle } = self;
+        tokens.extend(quote!(#function #(#handle)*));
+    }
 }
 
 impl Expansion {
@@ -75,13 +86,17 @@ impl Expansion {
             is(0, "batch") || is(0, "handle") && is(2, "false")
         });
         let (vis, name) = (&function.vis, handle_name(&function.sig.ident));
-        let receiver = function.receiver().map(|receiver| quote!(&#receiver));
+        let receiver = function.receiver().map(|receiver| quote!(&#receiver,));
         let body = function.body.as_ref().map_or(quote!(;), |_| quote!({ loop {} }));
         let length = error.to_compile_error();
+        let origin = site::origin_name(&function.sig.ident);
+        let handle = vec![
+            quote!(#vis fn #name(#receiver) -> [(); #length] #body),
+            quote!(#vis fn #origin(#receiver _: [(); #length]) -> [(); #length] { loop {} }),
+        ];
         Self {
             function: beside(error, function),
-            handle: (!has_no_handle)
-                .then(|| quote!(#vis fn #name(#receiver) -> [(); #length] #body)),
+            handle: if has_no_handle { Vec::new() } else { handle },
         }
     }
 }
@@ -95,7 +110,8 @@ fn method(function: Function, options: Options, place: Place) -> Result<Expansio
         (Some(_), Some(single)) => emitter.batch(single),
         (Some(_), None) => emitter.single(),
     };
-    Ok(Expansion { function, handle: method.has_handle().then(|| emitter.handle()) })
+    let handle = if method.has_handle() { emitter.handle() } else { Vec::new() };
+    Ok(Expansion { function, handle })
 }
 
 struct Emitter<'a> {
@@ -104,8 +120,8 @@ struct Emitter<'a> {
     krate: TokenStream,
     /// The path of its module for expansions.
     rt: TokenStream,
-    /// Different for each method that the attribute expands.
-    number: u64,
+    /// A hash of the function as it is written.
+    fingerprint: u64,
 }
 
 impl<'a> Emitter<'a> {
@@ -115,7 +131,7 @@ impl<'a> Emitter<'a> {
             method,
             rt: quote!(#krate::__expansion),
             krate,
-            number: site::number(&method.function),
+            fingerprint: site::fingerprint(&method.function),
         }
     }
 }

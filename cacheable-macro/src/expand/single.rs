@@ -55,7 +55,11 @@ impl Emitter<'_> {
         let [types, method, key, hash, value] =
             ["types", "method", "key", "hash", "value"].map(private);
         let (find_method, bound) = self.find_method();
-        let (parts, part_views) = Self::evaluate(&self.method.key_parts().1, "part");
+        let (parts, part_views) = self.evaluate(&self.method.key_parts().1, "part");
+        let view = |Argument { name, ty, .. }: &Argument| match Passing::of(ty) {
+            Passing::Owned(_) => self.view_of_owned(ty, quote!(&#name)),
+            _ => quote!(#name),
+        };
         let passed = tuple(self.method.key_arguments().map(view).chain(part_views));
         let (load_options, caller) = (self.options(true), self.caller());
         let validate = options.expr("validate").map(|valid| {
@@ -78,7 +82,7 @@ impl Emitter<'_> {
             look_up = quote!(if (#bypass) { #types.bypass() } else { #look_up });
         }
         let requirements: TokenStream =
-            [self.require_cache_field(), self.require_site()].into_iter().flatten().collect();
+            [self.require_cache_field(), self.require_free()].into_iter().flatten().collect();
         let explain = (!requirements.is_empty())
             .then(|| quote!(if false { use #rt::traits::*; #requirements }));
         let declare_types = self.declare_types(&self.method.returns.to_token_stream());
@@ -131,13 +135,5 @@ impl Emitter<'_> {
             )
         };
         method.arguments.iter().filter_map(bind).collect()
-    }
-}
-
-/// An argument as the runtime looks it up.
-fn view(Argument { name, ty, .. }: &Argument) -> TokenStream {
-    match Passing::of(ty) {
-        Passing::Owned(_) => quote!(&#name),
-        _ => quote!(#name),
     }
 }

@@ -4,9 +4,7 @@
 //! the method and to each instantiation, it knows nothing of skipped arguments, and both functions
 //! can name it.
 
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Mutex, PoisonError};
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -14,48 +12,61 @@ use syn::{GenericParam, Ident, Visibility};
 
 use super::Emitter;
 use crate::method::{Place, handle_name};
-use crate::parse::{Argument, Function};
+use crate::parse::{Argument, Function, types_and_constants};
 use crate::tokens::{self, private};
 
-/// A number of its own for each expansion, even of the same tokens, that other edits leave alone.
-pub fn number(function: &Function) -> u64 {
-    static SEEN: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let file = proc_macro::Span::call_site().file();
-    let written = hasher.hash_one((file, function.to_token_stream().to_string()));
-    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
-    let times = seen.entry(written).or_default();
-    *times += 1;
-    hasher.hash_one((written, *times))
+/// A hash of a function and of where its attribute is written.
+pub fn fingerprint(function: &Function) -> u64 {
+    let attribute = proc_macro::Span::call_site();
+    let written = (attribute.line(), attribute.column(), function.to_token_stream().to_string());
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(written)
+}
+
+pub fn origin_name(method: &Ident) -> Ident {
+    format_ident!("__{}_origin", method, span = Span::call_site())
 }
 
 impl Emitter<'_> {
     pub fn site(&self) -> TokenStream {
-        let (method, rt, number) = (self.method, &self.rt, self.number);
+        let (method, rt) = (self.method, &self.rt);
         if !method.has_handle() {
             return self.site_without_handle();
         }
-        let function = self.site_function();
-        match method.options.path("handle").is_some() || self.may_be_in_trait_impl() {
-            true => quote!((#rt::Expansion::<#number>, #function)),
-            false => function,
+        if !method.has_self_type() {
+            let (location, turbofish) = (self.location(), self.turbofish());
+            return quote!(#rt::declared_at::<#location, _>().site #turbofish());
+        }
+        let function = self.handle_function();
+        match method.options.path("handle") {
+            // Naming the wrong trait must not share the entries of that trait's method.
+            Some(_) => {
+                let location = self.location();
+                quote!((#rt::Location::<#location>, #function))
+            }
+            None => function,
         }
     }
 
-    fn site_function(&self) -> TokenStream {
-        let (method, rt, generics) = (self.method, &self.rt, self.handle_generics());
-        let (_, arguments, _) = generics.split_for_impl();
-        let turbofish = arguments.as_turbofish();
-        if let Some((_, site)) = self.names_beside_free_function() {
-            return quote!(#site #turbofish);
-        }
+    /// A constant that stands for this expansion. In a macro, the position is that of its call.
+    fn location(&self) -> TokenStream {
+        let (rt, fingerprint) = (&self.rt, self.fingerprint);
+        let position = quote!(::core::module_path!(), ::core::line!(), ::core::column!());
+        quote!({ #rt::location(#position, #fingerprint) })
+    }
+
+    fn turbofish(&self) -> TokenStream {
+        self.handle_generics().split_for_impl().1.as_turbofish().into_token_stream()
+    }
+
+    fn handle_function(&self) -> TokenStream {
+        let (method, rt, turbofish) = (self.method, &self.rt, self.turbofish());
         let mut name = handle_name(&method.function.sig.ident);
         name.set_span(name.span().resolved_at(Span::call_site()));
         if let Some(declarer) = method.options.path("handle") {
             return self.at_return_type(quote!(<Self as #declarer>::#name #turbofish));
         }
         let function = self.at_return_type(quote!(Self::#name #turbofish));
-        if !self.may_be_in_trait_impl() || !method.cache_arguments().is_empty() {
+        if self.is_known_by_self() || !method.cache_arguments().is_empty() {
             return function;
         }
         let (key, value) = (self.passed_key_type(), self.value_type());
@@ -65,25 +76,8 @@ impl Emitter<'_> {
         self.at_return_type(quote!(#returning(#function)))
     }
 
-    /// A statement that refuses a site which does not tell a trait's instantiations apart.
-    pub fn check_site(&self) -> Option<TokenStream> {
-        let (method, rt, here) = (self.method, &self.rt, private("Here"));
-        let is_named = method.options.path("handle").is_some();
-        (method.has_handle() && !is_named && self.may_be_in_trait_impl()).then(|| {
-            let function = self.site_function();
-            let inferred = self.at_return_type(quote!(#rt::Same<_>));
-            let refuse = self.at_return_type(quote!(#rt::refuse_shadowed::<#here, #inferred>));
-            let refuse = self.at_return_type(quote!(#refuse(#function)));
-            quote!(struct #here; #refuse;)
-        })
-    }
-
-    /// Then the trait may be generic, and the handle's name may even lead to an inherent method.
-    fn may_be_in_trait_impl(&self) -> bool {
-        self.method.has_self_type() && !self.is_known_by_self()
-    }
-
-    /// Whether `Self` is certain to hold all the parameters of the impl.
+    /// Whether `Self` is certain to hold all the parameters of the impl, and the handle to be an
+    /// inherent method. Otherwise this may be a trait impl.
     fn is_known_by_self(&self) -> bool {
         let method = self.method;
         match method.place {
@@ -109,39 +103,101 @@ impl Emitter<'_> {
         quote!({ struct #here; #rt::instantiation::<(#here, *const Self, #(*const #types),*)>() })
     }
 
-    /// A constant and a site for a function without `self`. It sees them only outside an impl.
-    fn names_beside_free_function(&self) -> Option<(Ident, Ident)> {
-        let (method, name) = (self.method, &self.method.function.sig.ident);
-        let site = format_ident!("__{}_site", name, span = Span::call_site());
-        (!method.has_self_type() && method.function.body.is_some())
-            .then(|| (format_ident!("__FREE_{:X}", self.number), site))
+    /// The hidden item that goes wherever the handle's function does.
+    pub fn beside_handle(&self) -> Option<TokenStream> {
+        match self.method.has_self_type() || self.method.function.body.is_none() {
+            true => self.method.options.path("handle").is_none().then(|| self.origin()),
+            false => Some(self.free_site()),
+        }
     }
 
-    pub fn items_beside_free_function(&self) -> Vec<TokenStream> {
-        let Some((marker, site)) = self.names_beside_free_function() else { return Vec::new() };
-        let (rt, generics) = (&self.rt, self.handle_generics());
-        let where_clause = &generics.where_clause;
-        vec![
-            quote!(const #marker: #rt::Search<#rt::Found> = #rt::Search::NEW;),
-            quote!(fn #site #generics() #where_clause {}),
-        ]
-    }
-
-    /// Statements that explain what to do if the site cannot be named from here.
-    pub fn require_site(&self) -> Option<TokenStream> {
-        let (method, rt, search) = (self.method, &self.rt, private("search"));
-        let at_name = tokens::located_at(&method.function.sig.ident, quote!(()));
-        let (find, require) = match self.names_beside_free_function() {
-            _ if !method.has_handle() || method.options.path("handle").is_some() => return None,
-            // In an impl the site's name could lead to some free function's, whatever `Self` is.
-            // As a pattern, the marker is the constant if that is in scope, and else a variable.
-            Some((marker, _)) => (quote!(let #marker = #search;), quote!(require_no_impl)),
-            None if self.may_be_in_trait_impl() => {
-                let function = self.site_function();
-                (quote!(#function.__is_found(&#search);), quote!(require_declaration))
+    /// A method whose return type says which expansion made the handle beside it.
+    ///
+    /// In a trait impl, `Self::by_id_cache` leads to an inherent method if there is one, and the two
+    /// methods would share their entries. `Self::__by_id_origin` then leads to that expansion too.
+    fn origin(&self) -> TokenStream {
+        let (method, rt, vis) = (self.method, &self.rt, self.handle_visibility());
+        let name = origin_name(&method.function.sig.ident);
+        let [types, search, own] = ["types", "search", "own"].map(private);
+        let receiver = method.function.receiver().unwrap_or(Ident::new("self", Span::call_site()));
+        let mut generics = self.handle_generics();
+        // This keeps a trait usable through `dyn`. With `for`, an impl for `str` may say it too.
+        generics
+            .make_where_clause()
+            .predicates
+            .push(syn::parse_quote!(for<'__any> Self: #rt::Sized));
+        let (location, check) = match method.function.body.is_none() || self.is_known_by_self() {
+            true => (quote!(0), None),
+            false => {
+                let (location, function) = (self.location(), self.handle_function());
+                let (at_name, turbofish) = (self.at_name(), self.turbofish());
+                let check = quote!(if false {
+                    use #rt::traits::*;
+                    let #search = #rt::Search::NEW;
+                    let #own = #function.__is_found(&#search).then(#receiver);
+                    #search.require_declaration::<#at_name>();
+                    #rt::location_of(#own.#name #turbofish(#types)).require::<#location, #at_name>();
+                });
+                (location, Some(check))
             }
-            None => return None,
         };
-        Some(quote!(let #search = #rt::Search::NEW; #find #search.#require::<#at_name>();))
+        let (key, value) = (self.passed_key_type(), self.value_type());
+        let where_clause = &generics.where_clause;
+        // A generic trait's parameters are inferred from this argument.
+        let types_type = self.at_return_type(quote!(#rt::Types<(#key, #value)>));
+        let origin = self.at_return_type(quote!(impl #rt::Origin<#location>));
+        let function = self.at_return_type(quote! {
+            #vis fn #name #generics(&#receiver, #types: #types_type) -> #origin #where_clause { #check }
+        });
+        quote!(#[doc(hidden)] #[allow(refining_impl_trait)] #function)
+    }
+
+    /// A constant that declares the site of a function without `self`. No other item is allowed
+    /// in an impl as well, where a misplaced attribute is to get one error.
+    fn free_site(&self) -> TokenStream {
+        let (rt, marker, location) = (&self.rt, self.free_marker(), self.location());
+        let (here, generics) = (private("Here"), self.handle_generics());
+        let parameters = types_and_constants(&generics).map(|name| {
+            match generics.const_params().find(|constant| constant.ident == *name) {
+                Some(syn::ConstParam { ty, .. }) => quote!(const #name: #ty),
+                None => quote!(#name: ?#rt::Sized),
+            }
+        });
+        quote! {
+            const #marker: #rt::Search<#rt::Found> = {
+                struct #here;
+                impl #rt::Declares<#here> for #rt::Location<#location> {
+                    const DECLARED: #here = #here;
+                }
+                impl #here {
+                    fn site<#(#parameters),*>(self) -> impl #rt::Sized { || () }
+                }
+                #rt::Search::NEW
+            };
+        }
+    }
+
+    fn free_marker(&self) -> Ident {
+        format_ident!("__FREE_{:X}", self.fingerprint)
+    }
+
+    /// Statements that explain what to do if a function without `self` is in an impl, where its
+    /// site would be the same whatever `Self` is.
+    pub fn require_free(&self) -> Option<TokenStream> {
+        let (rt, search, marker) = (&self.rt, private("search"), self.free_marker());
+        let at_name = self.at_name();
+        // As a pattern, the marker is the constant if that is in scope, and else a variable.
+        (self.method.has_handle() && !self.method.has_self_type()).then(|| {
+            quote! {
+                let #search = #rt::Search::NEW;
+                let #marker = #search;
+                #search.require_no_impl::<#at_name>();
+            }
+        })
+    }
+
+    /// A type that makes an error about it point at the function's name.
+    fn at_name(&self) -> TokenStream {
+        tokens::located_at(&self.method.function.sig.ident, quote!(()))
     }
 }

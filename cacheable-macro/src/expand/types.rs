@@ -5,18 +5,39 @@ use quote::quote;
 use syn::{Ident, Type};
 
 use super::{Emitter, tuple};
-use crate::parse::Passing;
+use crate::parse::{KeyPart, Passing, is_float};
 use crate::tokens::{self, private};
 
 impl Emitter<'_> {
     fn key_type(&self, ty: &Type) -> TokenStream {
         let krate = &self.krate;
         let key_type = match Passing::of(ty) {
+            Passing::Owned(inner) if is_float(inner) => quote!(#krate::key::Bits<#inner>),
             Passing::Owned(inner) => quote!(#krate::key::Owned<#inner>),
             Passing::Borrowed(inner) => quote!(#krate::key::Borrowed<#inner>),
             Passing::OptionBorrowed(inner) => quote!(#krate::key::OptionBorrowed<#inner>),
         };
         tokens::located_at(ty, key_type)
+    }
+
+    /// A reference to an owned key part, as the runtime looks it up.
+    pub fn view_of_owned(&self, ty: &Type, reference: TokenStream) -> TokenStream {
+        let krate = &self.krate;
+        if is_float(ty) { quote!(#krate::key::Float::bits(*#reference)) } else { reference }
+    }
+
+    /// Evaluates `key(..)` parts, and returns those statements with the borrowed view of each part.
+    pub fn evaluate(&self, parts: &[&KeyPart], prefix: &str) -> (TokenStream, Vec<TokenStream>) {
+        let evaluate = |(position, KeyPart { ty, value, .. }): (usize, &&KeyPart)| {
+            let name = private(&format!("{prefix}{position}"));
+            match Passing::of(ty) {
+                Passing::Owned(_) => {
+                    (quote!(let #name: &#ty = &(#value);), self.view_of_owned(ty, quote!(#name)))
+                }
+                _ => (quote!(let #name: #ty = #value;), quote!(#name)),
+            }
+        };
+        parts.iter().enumerate().map(evaluate).unzip()
     }
 
     fn bound_parts(&self) -> Vec<TokenStream> {
@@ -56,8 +77,8 @@ impl Emitter<'_> {
             && tokens::find_borrow(&method.function.sig.inputs).is_some();
         let signature = self.at_return_type(quote!(fn(&()) -> #returns));
         self.at_return_type(match may_elide {
-            true => quote!(<#signature as #rt::Signature>::Value),
-            false => quote!(<#returns as #rt::Answer>::Value),
+            true => quote!(#rt::ValueIn<#signature>),
+            false => quote!(#rt::ValueOf<#returns>),
         })
     }
 

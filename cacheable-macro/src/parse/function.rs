@@ -233,6 +233,18 @@ pub fn ungroup(ty: &Type) -> &Type {
     }
 }
 
+/// Whether a type is written as one that the runtime compares by its bits.
+pub fn is_float(ty: &Type) -> bool {
+    match ungroup(ty) {
+        Type::Path(name) if name.path.is_ident("f32") || name.path.is_ident("f64") => true,
+        Type::Array(array) => is_float(&array.elem),
+        Type::Tuple(tuple) => {
+            matches!(tuple.elems.len(), 2 | 3) && tuple.elems.iter().all(is_float)
+        }
+        other => last_argument_of(other, &["Option"]).is_some_and(is_float),
+    }
+}
+
 fn last_argument<'a>(path: &'a syn::Path, names: &[&str]) -> Option<&'a GenericArgument> {
     let segment =
         path.segments.last().filter(|last| names.iter().any(|name| last.ident == name))?;

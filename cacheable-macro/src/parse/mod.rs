@@ -6,7 +6,7 @@ mod options;
 mod targets;
 
 pub use function::{
-    Argument, Borrow, Flavor, Function, Passing, last_argument_of, parameter_name,
+    Argument, Borrow, Flavor, Function, Passing, is_float, last_argument_of, parameter_name,
     types_and_constants, ungroup,
 };
 pub use options::{KeyPart, Options, Single, Time};

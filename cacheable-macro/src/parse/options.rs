@@ -159,6 +159,15 @@ impl Options {
         }
     }
 
+    /// Makes the method's own `bypass`, if it has one, hold whenever `also` does.
+    pub fn widen_bypass(&mut self, also: &Expr) {
+        if let Some((_, Value::Expr(own))) =
+            self.given.iter_mut().find(|(name, _)| name == "bypass")
+        {
+            **own = syn::parse_quote!((#also) || (#own));
+        }
+    }
+
     fn parse_one(&mut self, input: ParseStream) -> Result<()> {
         let name = input.call(Ident::parse_any).map_err(|error| {
             Error::new(error.span(), r#"expected an option, such as `ttl = "5m"`"#)
@@ -173,11 +182,11 @@ impl Options {
         let value = match kind {
             Kind::Skip | Kind::Key if !input.peek(token::Paren) => return Err(usage(name.span())),
             Kind::Skip => {
-                self.skip = list(input).map_err(reword)?;
+                self.skip = list(input, Ident::parse_any).map_err(reword)?;
                 Value::List
             }
             Kind::Key => {
-                self.key = list(input).map_err(reword)?;
+                self.key = list(input, KeyPart::parse).map_err(reword)?;
                 Value::List
             }
             Kind::Flag | Kind::Handle if input.is_empty() || input.peek(Token![,]) => {
@@ -229,15 +238,16 @@ impl Parse for Single {
         if input.peek(Token![.]) {
             return Err(input.error("expected a name"));
         }
-        let cache_arguments = if input.peek(token::Paren) { list(input)? } else { Vec::new() };
+        let cache_arguments =
+            if input.peek(token::Paren) { list(input, Expr::parse)? } else { Vec::new() };
         Ok(Self { path, cache_arguments })
     }
 }
 
-fn list<T: Parse>(input: ParseStream) -> Result<Vec<T>> {
+fn list<T>(input: ParseStream, parse: fn(ParseStream) -> Result<T>) -> Result<Vec<T>> {
     let inside;
     parenthesized!(inside in input);
-    Ok(Punctuated::<T, Token![,]>::parse_terminated(&inside)?.into_iter().collect())
+    Ok(Punctuated::<T, Token![,]>::parse_terminated_with(&inside, parse)?.into_iter().collect())
 }
 
 fn time(option: &Ident, expr: Expr) -> Result<Time> {

@@ -68,6 +68,10 @@ impl Unfit {
 /// Lets an expansion choose where an error about `T` points.
 pub type Same<T> = T;
 
+/// Aliases, because `mockall` cannot read a qualified path.
+pub type ValueOf<R> = <R as Answer>::Value;
+pub type ValueIn<F> = <F as Signature>::Value;
+
 /// Names the value in a return type whose lifetimes are elided: `<fn(&()) -> R as Signature>::Value`.
 pub trait Signature {
     type Value;

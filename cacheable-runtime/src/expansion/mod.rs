@@ -15,6 +15,7 @@ mod site;
 pub use std::any::type_name;
 pub use std::boxed::Box;
 pub use std::clone::Clone;
+pub use std::marker::Sized;
 pub use std::ops::ControlFlow;
 pub use std::option::Option::{None, Some};
 pub use std::result::Result::{Err, Ok};

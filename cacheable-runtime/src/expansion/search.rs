@@ -17,6 +17,13 @@ impl<State> Search<State> {
     pub const NEW: Self = Self(PhantomData);
 }
 
+impl Search<Found> {
+    /// If the thing is missing the result has no type, so what is done with it adds no error.
+    pub fn then<T>(self, value: T) -> T {
+        value
+    }
+}
+
 impl Search<Missing> {
     pub fn require_field<Owner: HasCacheField + ?Sized>(&self) {}
     pub fn require_no_impl<Function: IsFree>(&self) {}
@@ -26,7 +33,8 @@ impl Search<Missing> {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no `cache` field to keep this method's entries in",
     label = "needs `self.cache`",
-    note = "add a field `cache: Cache`, or name another with `#[cacheable(cache = expr)]`"
+    note = "if it is a repository, add a field `cache: Cache`, or name another with `cache = self.field`",
+    note = "if it is a row, name a cache and what identifies the row: `cache = Cache::global(), key(id: u64 = self.id)`"
 )]
 pub trait HasCacheField {}
 
@@ -57,7 +65,9 @@ pub mod traits {
     impl Present for Search<Found> {}
 
     pub trait Field {
-        fn __is_found(&self, _: &Search<Found>) {}
+        fn __is_found(&self, search: &Search<Found>) -> Search<Found> {
+            *search
+        }
     }
 
     impl<T: ?Sized> Field for T {}

@@ -5,8 +5,32 @@ use std::marker::PhantomData;
 
 use crate::handle::Handle;
 
-/// Tells apart two methods of one name on one type, such as a trait's and an inherent one.
-pub struct Expansion<const NUMBER: u64>;
+/// Stands for one expansion of the attribute.
+pub struct Location<const AT: u64>;
+
+/// The FNV-1a hash of where an expansion is, starting from the macro's hash of what it is.
+pub const fn location(module: &str, line: u32, column: u32, fingerprint: u64) -> u64 {
+    let mut hash = fingerprint ^ ((line as u64) << 32 | column as u64);
+    let mut bytes = module.as_bytes();
+    while let [byte, rest @ ..] = bytes {
+        (hash, bytes) = ((hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3), rest);
+    }
+    hash
+}
+
+/// Gives a free function and its handle a type of their own, which neither has to name: a location
+/// has one impl, so the compiler infers `Site`.
+pub trait Declares<Site> {
+    const DECLARED: Site;
+}
+
+#[inline(always)]
+pub fn declared_at<const AT: u64, Site>() -> Site
+where
+    Location<AT>: Declares<Site>,
+{
+    Location::<AT>::DECLARED
+}
 
 /// Stands for the types that a method without a handle is instantiated with.
 #[inline(always)]
@@ -20,46 +44,33 @@ pub fn returning<Owner: ?Sized, K, V, F: FnOnce(&Owner) -> Handle<K, V>>(handle_
     handle_function
 }
 
-/// Stops a method whose site is an inherent handle function that shadows its generic trait's. That
-/// site would be the same for all the trait's instantiations.
-///
-/// Only the names of types can tell. `Here` is declared in the method, so its name has the impl's
-/// header, with `_` for each parameter.
-#[track_caller]
-pub fn refuse_shadowed<Here, HandleFunction>(_: HandleFunction) {
-    refuse_if_shadowed(type_name::<Here>(), type_name::<HandleFunction>());
+/// Puts a location in a signature, as `impl Origin<AT>`. Every type has every origin, so an impl's
+/// signature matches its trait's, and yet `location_of` infers the one that is written.
+pub trait Origin<const AT: u64> {}
+
+impl<T, const AT: u64> Origin<AT> for T {}
+
+pub fn location_of<const AT: u64>(_: impl Origin<AT>) -> Location<AT> {
+    Location
 }
 
-/// Not generic, so that it is not compiled again for each method.
-#[track_caller]
-fn refuse_if_shadowed(here: &str, function: &str) {
-    let is_generic =
-        |name: &str| name.split(|c| !is_in_path(c) && c != '\'').any(|word| word == "_");
-    if trait_in(function).is_none()
-        && let Some(declarer) = trait_in(here).filter(|name| is_generic(name))
-    {
-        panic!(
-            "the inherent `{}` hides the handle of `{declarer}`, so its instantiations could share \
-             entries; name the trait with `#[cacheable(handle = {declarer})]`, giving its parameters",
-            without_paths(function),
-            declarer = without_paths(declarer),
-        );
-    }
+impl<const AT: u64> Location<AT> {
+    pub fn require<const OWN: u64, Method: IsNotShadowed<AT, OWN>>(self) {}
 }
 
-/// The trait in `<Type as Trait>::item` or `module::<impl Trait for Type>::item`.
-fn trait_in(path: &str) -> Option<&str> {
-    match path.split_once("<impl ") {
-        Some((_, rest)) => Some(rest.split_once(" for ")?.0),
-        None => Some(path.split_once(" as ")?.1.split_once(">::")?.0),
-    }
-}
+#[diagnostic::on_unimplemented(
+    message = "an inherent cached method of this name hides the handle of this method's trait",
+    label = "would share that method's entries",
+    note = "name the trait with `#[cacheable(handle = TheTrait)]`, giving its parameters"
+)]
+pub trait IsNotShadowed<const FOUND: u64, const OWN: u64> {}
 
-fn is_in_path(c: char) -> bool {
-    c.is_alphanumeric() || c == '_' || c == ':'
-}
+#[diagnostic::do_not_recommend]
+impl<const AT: u64> IsNotShadowed<AT, AT> for () {}
 
+/// Shortens the names of types for a label.
 pub(super) fn without_paths(types: &str) -> String {
+    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
     let pieces = types.split_inclusive(|c| !is_in_path(c));
     pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
 }

@@ -5,12 +5,15 @@
 //! | `id: u64` | `Owned<u64>` |
 //! | `name: &str` | `Borrowed<str>` |
 //! | `tag: Option<&str>` | `OptionBorrowed<str>` |
+//! | `latitude: f64` | `Bits<f64>` |
 //! | `shop: u32, name: &str` | `(Owned<u32>, Borrowed<str>)` |
 //! | none | `()` |
 
 use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
+
+pub use super::float::{Bits, Float};
 
 /// A key that feeds `Hash` more than this many bytes is not cached.
 const LARGEST_KEY: usize = 16 * 1024;

@@ -1,6 +1,7 @@
 //! What a cached method may take and return.
 
 mod answer;
+mod float;
 mod item;
 pub mod key;
 

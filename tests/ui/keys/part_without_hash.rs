@@ -1,6 +1,6 @@
 use cacheable_runtime::cacheable;
 
-#[cacheable(key(ratio: f32 = 0.5))]
+#[cacheable(key(ratios: Vec<f32> = vec![0.5]))]
 fn by_id(id: u64) -> Option<u64> {
     Some(id)
 }

@@ -6,8 +6,8 @@ struct Users {
 
 impl Users {
     #[cacheable]
-    fn near(&self, shop: u32, latitude: f64) -> Option<f64> {
-        Some(latitude + f64::from(shop))
+    fn near(&self, shop: u32, route: Vec<f64>) -> Option<f64> {
+        Some(route.first()? + f64::from(shop))
     }
 }
 
