@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, Ident, ImplItem, ItemImpl, Result, ReturnType, Type};
+use syn::{Error, FnArg, Ident, ImplItem, ItemImpl, Result, Type};
 
 use crate::method::{Method, WITHOUT_ARGUMENTS};
 use crate::parse::{
-    Argument, Borrow, Flavor, Function, Options, Passing, Time, last_argument_of,
-    types_and_constants,
+    Argument, Borrow, Flavor, Function, NotFound, Options, Passing, Time, last_argument_of,
+    types_and_constants, ungroup,
 };
 use crate::tokens;
 
@@ -32,7 +32,7 @@ pub const BATCH_OPTIONS: &[&str] = &[
     "handle",
 ];
 /// The options that shape a handle's type.
-const DECLARATION_OPTIONS: &[&str] = &["skip", "key", "crate"];
+const DECLARATION_OPTIONS: &[&str] = &["skip", "key", "plain", "crate"];
 
 /// An error at `place`, if there is one.
 fn refuse(place: Option<Span>, message: impl Display) -> Result<()> {
@@ -57,7 +57,7 @@ pub fn function(function: &Function, attribute: &str) -> Result<()> {
 }
 
 pub fn impl_defaults(defaults: &Options, block: &ItemImpl) -> Result<()> {
-    for option in ["name", "remote", "batch"] {
+    for option in ["name", "remote", "batch", "not_found", "plain"] {
         refuse(
             defaults.name(option).map(Ident::span),
             format!("methods cannot share one `{option}`; move it to a method"),
@@ -127,13 +127,9 @@ pub fn method(method: &Method) -> Result<()> {
 
 fn signature(method: &Method) -> Result<()> {
     let Method { function, options, arguments, .. } = method;
-    const RETURNS: &str = "return `Option<T>`, `Vec<T>`, or a `Result` of either";
-    if let ReturnType::Default = function.sig.output {
-        refuse(Some(function.sig.ident.span()), format!("there is nothing to cache; {RETURNS}"))?;
-    }
     refuse(
         tokens::find_impl_trait(&method.returns),
-        format!("an `impl Trait` cannot be cached; name the type, and {RETURNS}"),
+        "an `impl Trait` cannot be cached; name the type",
     )?;
     refuse(
         borrow_in_value(method.success_type()),
@@ -162,7 +158,10 @@ fn signature(method: &Method) -> Result<()> {
 
 /// Where a type that is plainly the value borrows. The arguments of a closure do not count.
 fn borrow_in_value(ty: &Type) -> Option<Span> {
-    let item = last_argument_of(ty, &["Option", "Vec"])?;
+    let item = match ungroup(ty) {
+        Type::Reference(_) | Type::Tuple(_) | Type::Array(_) => ty,
+        _ => last_argument_of(ty, &["Option", "Vec", "Box", "Arc"])?,
+    };
     let is_callable = |tree| tokens::is_word(tree, "fn") || tokens::is_word(tree, "Fn");
     let trees = tokens::trees(item);
     tokens::find_borrow(item).filter(|_| !trees.iter().map(Some).any(is_callable))
@@ -269,6 +268,13 @@ fn declaration(method: &Method) -> Result<()> {
 }
 
 fn expressions(method: &Method) -> Result<()> {
+    if let Some(NotFound::Closures { is_it, .. }) = method.options.not_found() {
+        let argument = method.arguments_in(is_it).next().map(|(_, span)| span);
+        refuse(
+            argument.or_else(|| tokens::uses_self(is_it).then(|| is_it.span())),
+            "the first closure of `not_found` cannot capture; use only the error that it is given",
+        )?;
+    }
     for option in WITHOUT_ARGUMENTS {
         let Some(expr) = method.options.expr(option) else { continue };
         refuse(

@@ -1,10 +1,12 @@
 //! A cached function, its options, and what follows from the two.
 
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenTree};
 use quote::{ToTokens, format_ident};
 use syn::{Expr, GenericParam, Ident, Path, Type};
 
-use crate::parse::{Argument, Flavor, Function, KeyPart, Options, parameter_name};
+use crate::parse::{
+    Argument, Flavor, Function, KeyPart, NotFound, Options, parameter_name, types_and_constants,
+};
 use crate::tokens;
 
 /// The options that a handle reads too, when there is no call.
@@ -38,13 +40,15 @@ pub fn handle_path(method: &Path) -> Path {
 }
 
 /// What is known of a function's surroundings. An attribute sees only the item that it is on.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone)]
 pub enum Place {
     Unknown,
-    /// In an annotated impl whose parameters are all part of `Self`.
-    Impl,
-    /// In an annotated impl such as `impl<T> Count<T> for Db`.
-    ImplBeyondSelf,
+    /// In an annotated impl.
+    Impl {
+        parameters: Vec<Ident>,
+        /// False for one such as `impl<T> Count<T> for Db`.
+        are_all_in_self: bool,
+    },
 }
 
 pub struct Method {
@@ -64,7 +68,7 @@ impl Method {
     }
 
     pub fn has_self_type(&self) -> bool {
-        self.place != Place::Unknown
+        !matches!(self.place, Place::Unknown)
             || self.function.receiver().is_some()
             || self.options.path("handle").is_some()
     }
@@ -118,7 +122,14 @@ impl Method {
     pub fn options_use(&self, options: &[&str], argument: &Argument) -> bool {
         let parts =
             self.options.key.iter().map(|part| &part.value).filter(|_| options.contains(&"key"));
-        let exprs = options.iter().filter_map(|option| self.options.expr(option)).chain(parts);
+        let make_error = match self.options.not_found() {
+            Some(NotFound::Closures { make_it, .. }) if options.contains(&"not_found") => {
+                Some(make_it)
+            }
+            _ => None,
+        };
+        let exprs = options.iter().filter_map(|option| self.options.expr(option));
+        let exprs = exprs.chain(parts).chain(make_error);
         exprs.flat_map(|expr| self.arguments_in(expr)).any(|(used, _)| used.name == argument.name)
     }
 
@@ -146,6 +157,32 @@ impl Method {
             && !for_handle.any(|option| names(&self.options.expr(option)))
             && !names(self.success_type())
             && !self.function.body.as_ref().is_some_and(|body| names(&body.statements))
+    }
+
+    /// Whether the macro can see every generic parameter that is in scope.
+    pub fn knows_all_parameters(&self) -> bool {
+        // With a handle, a function without `self` compiles only outside an impl.
+        matches!(self.place, Place::Impl { .. }) || self.has_handle() && !self.has_self_type()
+    }
+
+    /// Whether the tokens name `Self` or a generic parameter. Of an impl that the macro cannot see,
+    /// it recognises those of one letter.
+    pub fn names_parameter(&self, tokens: impl ToTokens) -> bool {
+        let outer = match &self.place {
+            Place::Impl { parameters, .. } => &parameters[..],
+            Place::Unknown => &[],
+        };
+        let is_parameter = |name: &Ident| {
+            let is_one_letter = || matches!(name.to_string().as_bytes(), [b'A'..=b'Z']);
+            name == "Self"
+                || types_and_constants(&self.function.sig.generics)
+                    .chain(outer)
+                    .any(|it| it == name)
+                || !self.knows_all_parameters() && is_one_letter()
+        };
+        let is_named =
+            |_: &[_], rest: &[_]| matches!(&rest[0], TokenTree::Ident(name) if is_parameter(name));
+        tokens::find(tokens, &is_named).is_some()
     }
 
     /// The `T` of a return type that is written as `Result<T, E>`, or else the whole type.

@@ -74,7 +74,7 @@ extern crate self as cacheable_runtime;
 
 #[cfg(feature = "redis")]
 pub use crate::redis::Redis;
-pub use cache::{Cache, CacheBuilder};
+pub use cache::{Cache, CacheBuilder, GlobalInUse};
 pub use cacheable_macro::{cache_evict, cacheable};
 pub use guard::{Guard, GuardError, GuardLoader, GuardReport, Integer};
 pub use handle::{Handle, InvalidateOnDrop, Preload};

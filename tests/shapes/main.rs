@@ -6,6 +6,7 @@
 mod support;
 
 mod background;
+mod batch_bypass;
 mod batches;
 mod bodies;
 mod durations;
@@ -16,6 +17,8 @@ mod impl_blocks;
 mod isolation;
 mod keys;
 mod mocks;
+mod not_found;
+mod plain;
 mod returns;
 mod traits;
 

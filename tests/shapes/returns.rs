@@ -51,8 +51,8 @@ impl Repo {
     }
 
     #[cacheable]
-    fn named_result(&self, id: u8) -> misleading::Result<Result<u8, Failed>> {
-        self.found(self.failing_on_zero(id, id))
+    fn named_result(&self, id: u8) -> misleading::Result<u8> {
+        self.even(id)
     }
 
     #[cacheable]
@@ -106,9 +106,10 @@ fn an_error_behind_an_alias_is_not_cached() {
 }
 
 #[test]
-fn a_result_inside_the_option_is_a_value_like_any_other() {
+fn an_option_that_is_called_result_is_an_option() {
     let repo = Repo::new();
-    assert_cached(&repo.calls, Some(Err(Failed)), || repo.named_result(0));
+    assert_cached(&repo.calls, None, || repo.named_result(1));
+    assert_eq!(repo.named_result_cache().stats().null_entries, 1);
 }
 
 #[test]

@@ -21,13 +21,15 @@ impl Emitter<'_> {
         let (load_options, caller, errors) =
             (self.options(true), self.caller(), self.error_sharing());
         let valid = options.expr("validate").map_or(quote!(true), |valid| quote!(#valid));
-        let mut start = quote! {
-            #rt::Batch::look_up(&#handle, #slice, #valid, #rt::Options::DEFAULT #load_options, #caller)
+        let (bypass, ask_single) = (private("bypass"), self.ask_bypass());
+        let own_bypass = options.expr("bypass").into_iter();
+        let start = quote! {
+            if #((#own_bypass) ||)* #bypass {
+                #rt::Batch::bypassing(&#handle, #slice)
+            } else {
+                #rt::Batch::look_up(&#handle, #slice, #valid, #rt::Options::DEFAULT #load_options, #caller)
+            }
         };
-        if let Some(bypass) = options.expr("bypass") {
-            start =
-                quote!(if (#bypass) { #rt::Batch::bypassing(&#handle, #slice) } else { #start });
-        }
         let narrowed = match ungroup(Passing::of(ty).inner()) {
             Type::Slice(_) => quote!(#missing.as_slice()),
             _ => quote!(&#missing),
@@ -36,12 +38,13 @@ impl Emitter<'_> {
         let (lend, body) = self.body_of_round();
         let load = wrapper.resolve(&quote!(#batch.load::<#returns>(#errors, #body)));
         let (patterns, get_handle) = (self.bind_patterns_for_options(), self.handle_of(single));
-        let answer = self.or_fallback(&quote!(#done), &quote!());
+        let answer = self.or_fallback(&quote!(#done));
         wrapper.function_with(&quote! {
             #patterns
-            let #handle = #get_handle;
+            let (#handle, #bypass) = #rt::Bypass::ask(|| #get_handle);
+            #ask_single
             let #slice = #rt::batch_keys(&#handle, #keys);
-            let mut #batch = #rt::batch_types(&#handle).returning::<#returns>().batch(#start);
+            let mut #batch = #rt::batch_types(&#handle, #handle.__value().layout()).returning::<#returns>().batch(#start);
             let #done = loop {
                 let #missing = match #next {
                     #rt::ControlFlow::Continue(#missing) => #missing,

@@ -36,8 +36,8 @@ impl Emitter<'_> {
             let generics = self.handle_generics();
             let types = generics.type_params().map(|parameter| &parameter.ident);
             let constants = generics.const_params().map(|parameter| &parameter.ident);
-            let value_type = self.value_type();
-            quote!(.#option::<#value_type>(&#name, &#version, #owner, &[#(&#rt::type_name::<#types>(),)* #(&#constants,)*]))
+            let (layout, inferred) = (self.layout(), self.at_return_type(quote!(#rt::Same<_>)));
+            quote!(.#option::<#inferred>(#layout, &#name, &#version, #owner, &[#(&#rt::type_name::<#types>(),)* #(&#constants,)*]))
         });
         let key_type = self.passed_key_type();
         let describe = quote!(#rt::Probe::<#key_type>::NEW.describer());
@@ -48,8 +48,10 @@ impl Emitter<'_> {
     /// Calls that set the options which are read on a miss, or for a handle.
     pub fn options(&self, for_load: bool) -> TokenStream {
         let (rt, options, value) = (&self.rt, &self.method.options, private("value"));
-        let value_type = self.value_type();
-        let item = quote!(#rt::item_of::<#value_type>(#value));
+        let item = || {
+            let layout = self.layout();
+            quote!(#rt::item_of(#layout, #value))
+        };
         let wanted = options
             .names()
             .filter(|name| for_load || !FOR_LOADS.iter().any(|option| name == option));
@@ -57,7 +59,7 @@ impl Emitter<'_> {
             let option = &*name.to_string();
             let argument = match (option, options.time(option), options.expr(option)) {
                 ("ttl", _, Some(closure @ Expr::Closure(_))) => {
-                    let name = format_ident!("ttl_of", span = name.span());
+                    let (name, item) = (format_ident!("ttl_of", span = name.span()), item());
                     return Some(quote!(.#name(|#value| #rt::apply(#item, #closure))));
                 }
                 (_, Some(Time::Never), _) => quote!(#rt::Duration::MAX),
@@ -67,6 +69,7 @@ impl Emitter<'_> {
                     quote!(#rt::Duration::new(#seconds, #nanos))
                 }
                 ("weigh", _, Some(weigh)) => {
+                    let item = item();
                     quote!(|#value| #rt::size("weigh", #rt::apply(#item, #weigh)))
                 }
                 ("limits", _, Some(limits)) => quote!(&(#limits)),
@@ -100,6 +103,7 @@ impl Emitter<'_> {
         let (rt, returns) = (&self.rt, &self.method.returns);
         // The probe cannot see lifetimes, and an error that borrows cannot be shared.
         if self.method.options.flag("share_errors") == Some(false)
+            || self.method.options.flag("plain") == Some(true)
             || tokens::find_borrow(returns).is_some()
         {
             return quote!(#rt::ErrorSharing::OFF);
@@ -107,14 +111,14 @@ impl Emitter<'_> {
         quote!(#rt::Probe::<#returns>::NEW.error_sharing())
     }
 
-    /// Turns what a load gave into the function's return value. `prelude` precedes `fallback`.
-    pub fn or_fallback(&self, loaded: &TokenStream, prelude: &TokenStream) -> TokenStream {
+    /// Turns what a load gave into the function's return value.
+    pub fn or_fallback(&self, loaded: &TokenStream) -> TokenStream {
         let (rt, returns, options) = (&self.rt, &self.method.returns, &self.method.options);
         let can_refuse = options.name("limits").is_some()
             || options.name("timeout").is_some()
             || options.flag("defer") == Some(true);
         match options.expr("fallback") {
-            Some(fallback) => quote!(#rt::or_fallback::<#returns>(#loaded, { #prelude #fallback })),
+            Some(fallback) => quote!(#rt::or_fallback::<#returns>(#loaded, #fallback)),
             None if can_refuse => {
                 let returns = self.at_return_type(quote!(#rt::Same<#returns>));
                 let refused = self.at_return_type(quote!(<#returns as #rt::Refusable>::refused));

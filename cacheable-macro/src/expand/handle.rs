@@ -26,12 +26,13 @@ impl Emitter<'_> {
             });
         let (key_type, value_type) = (self.passed_key_type(), self.value_type());
         let body = body.as_ref().map_or(quote!(;), |_| {
-            let (types, method) =
-                (self.declare_types(&self.returns_for_handle()), private("method"));
+            let (rt, layout, method) = (&self.rt, self.layout(), private("method"));
+            let types = self.declare_types(&quote!(), &quote!(#rt::Bare::of(#layout)));
+            let bypass = self.offer_bypass();
             let ((find_method, bound), options) = (self.find_method(), self.options(false));
             let handle =
                 self.at_return_type(quote!((#method).handle(#bound, #method.options() #options)));
-            quote!({ #types #find_method #handle })
+            quote!({ #bypass #types #find_method #handle })
         });
         let attrs = attrs.iter().filter(|attr| applies_to_handle(attr));
         let doc = format!(" The cache entries of `{}`.", sig.ident.unraw());

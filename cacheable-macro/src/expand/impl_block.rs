@@ -19,9 +19,9 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
         .and_then(|defaults| check::impl_defaults(&defaults, &block).map(|()| defaults));
     let home = check::inherent_home(&block);
     let is_in_self = |name| tokens::find_word(&block.self_ty, name).is_some();
-    let place = match types_and_constants(&block.generics).all(is_in_self) {
-        true => Place::Impl,
-        false => Place::ImplBeyondSelf,
+    let place = Place::Impl {
+        parameters: types_and_constants(&block.generics).cloned().collect(),
+        are_all_in_self: types_and_constants(&block.generics).all(is_in_self),
     };
 
     let variables = variables_in(&block);
@@ -35,7 +35,7 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
         let stays = block.trait_.is_none() || names_declarer(&all_options);
         let expand = || {
             let options = options(own, &function, &defaults.clone()?, &variables)?;
-            let expansion = super::method(function.clone(), options, place)?;
+            let expansion = super::method(function.clone(), options, place.clone())?;
             match !stays && !expansion.handle.is_empty() {
                 true => home.clone().map(|()| expansion),
                 false => Ok(expansion),

@@ -2,12 +2,14 @@
 
 mod batch;
 mod body;
+mod bypass;
 mod cache;
 mod configuration;
 mod detached;
 mod evict;
 mod handle;
 mod impl_block;
+mod returns;
 mod single;
 mod site;
 mod trait_block;

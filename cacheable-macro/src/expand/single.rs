@@ -10,7 +10,7 @@
 //! ```
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
+use quote::{format_ident, quote};
 
 use super::body::{Captures, Wrapper};
 use super::{Emitter, tuple};
@@ -35,16 +35,19 @@ impl Emitter<'_> {
             Flavor::Sync => (format_ident!("{run}_sync"), None),
             _ => (format_ident!("{run}_async"), Some(quote!(.await))),
         };
-        let (load, errors) = (private("load"), self.error_sharing());
-        let (copy, restore) = self.copy_for_fallback();
-        let answer = self.or_fallback(&quote!(#load.#run(#errors, #body) #wait), &restore);
+        let ([load, loaded], errors) = (["load", "loaded"].map(private), self.error_sharing());
+        let ((copy, restore), body) = (self.copy_for_answers(), self.marking(body));
+        let answer = self.or_fallback(&self.unmarking(&quote!(unmark_loaded), &loaded));
         let (patterns, look_up) = (self.bind_patterns_for_options(), self.look_up());
-        let lints = self.allow_underscores();
+        let (marker, lints) = (self.declare_marker(), self.allow_underscores());
         wrapper.function_with(&quote! {
             #patterns
+            #marker
             #lints
             let #load = #look_up;
             #copy
+            let #loaded = #load.#run(#errors, #body) #wait;
+            #restore
             #answer
         })
     }
@@ -62,8 +65,9 @@ impl Emitter<'_> {
         };
         let passed = tuple(self.method.key_arguments().map(view).chain(part_views));
         let (load_options, caller) = (self.options(true), self.caller());
+        let answer = self.unmarking(&quote!(unmark), &value);
         let validate = options.expr("validate").map(|valid| {
-            quote!(if let #rt::Some(#value) = #method.validate(#valid, #caller) { return #value; })
+            quote!(if let #rt::Some(#value) = #method.validate(#valid, #caller) { return #answer; })
         });
         let detach = (!self.cache_outlasts_body()).then(|| quote!(.detach()));
         let mut look_up = quote! {
@@ -72,7 +76,7 @@ impl Emitter<'_> {
             #parts
             let #key = (#bound, #passed);
             match #method.lookup(#key, #caller) {
-                #rt::Lookup::Answered(#value) => return #value,
+                #rt::Lookup::Answered(#value) => return #answer,
                 #rt::Lookup::Missed { hash: #hash } => {
                     #method.miss(#hash, #key, #method.options() #load_options, #caller) #detach
                 }
@@ -85,7 +89,7 @@ impl Emitter<'_> {
             [self.require_cache_field(), self.require_free()].into_iter().flatten().collect();
         let explain = (!requirements.is_empty())
             .then(|| quote!(if false { use #rt::traits::*; #requirements }));
-        let declare_types = self.declare_types(&self.method.returns.to_token_stream());
+        let declare_types = self.declare_types(&self.require_value(), &self.shape());
         quote!({ #explain #declare_types #look_up })
     }
 
@@ -100,13 +104,13 @@ impl Emitter<'_> {
             .then(|| quote!(#[allow(clippy::used_underscore_binding)]))
     }
 
-    /// Statements that copy the arguments which both the body and `fallback` need, and rebind them.
-    fn copy_for_fallback(&self) -> (TokenStream, TokenStream) {
+    /// Statements that copy the arguments which are needed after the body too, and rebind them.
+    fn copy_for_answers(&self) -> (TokenStream, TokenStream) {
         let (method, rt) = (self.method, &self.rt);
         let is_needed = |argument: &&Argument| {
             argument.pattern.is_none()
                 && matches!(Passing::of(&argument.ty), Passing::Owned(_))
-                && method.options_use(&["fallback"], argument)
+                && method.options_use(&["fallback", "not_found"], argument)
         };
         let copy = |(position, Argument { name, .. }): (usize, &Argument)| {
             let copy = private(&format!("copy{position}"));
@@ -125,7 +129,8 @@ impl Emitter<'_> {
     /// Options see a pattern's variables through a copy, as the argument itself goes to the body.
     pub fn bind_patterns_for_options(&self) -> TokenStream {
         let (method, rt) = (self.method, &self.rt);
-        let per_call = ["bypass", "validate", "caller", "fallback", "limits", "cache", "key"];
+        let per_call =
+            ["bypass", "validate", "caller", "fallback", "not_found", "limits", "cache", "key"];
         let bind = |argument: &Argument| {
             let pattern =
                 argument.pattern.as_ref().filter(|_| method.options_use(&per_call, argument))?;

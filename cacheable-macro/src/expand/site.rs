@@ -84,7 +84,7 @@ impl Emitter<'_> {
             Place::Unknown => {
                 method.has_self_type() && !matches!(method.function.vis, Visibility::Inherited)
             }
-            place => place == Place::Impl,
+            Place::Impl { are_all_in_self, .. } => are_all_in_self,
         }
     }
 
@@ -136,20 +136,21 @@ impl Emitter<'_> {
                     let #search = #rt::Search::NEW;
                     let #own = #function.__is_found(&#search).then(#receiver);
                     #search.require_declaration::<#at_name>();
-                    #rt::location_of(#own.#name #turbofish(#types)).require::<#location, #at_name>();
+                    #rt::compare_origin::<#location, _>(#own.#name #turbofish(#types))
+                        .require_own::<#at_name>();
                 });
                 (location, Some(check))
             }
         };
-        let (key, value) = (self.passed_key_type(), self.value_type());
+        let (key, returns) = (self.passed_key_type(), self.returns_for_handle(&quote!('_)).0);
         let where_clause = &generics.where_clause;
-        // A generic trait's parameters are inferred from this argument.
-        let types_type = self.at_return_type(quote!(#rt::Types<(#key, #value)>));
-        let origin = self.at_return_type(quote!(impl #rt::Origin<#location>));
-        let function = self.at_return_type(quote! {
-            #vis fn #name #generics(&#receiver, #types: #types_type) -> #origin #where_clause { #check }
-        });
-        quote!(#[doc(hidden)] #[allow(refining_impl_trait)] #function)
+        // A generic trait's parameters are inferred from the argument.
+        quote! {
+            #[doc(hidden)]
+            #[allow(refining_impl_trait)]
+            #vis fn #name #generics(&#receiver, #types: #rt::Types<(#key, #returns)>)
+                -> impl #rt::Origin<#location> #where_clause { #check }
+        }
     }
 
     /// A constant that declares the site of a function without `self`. No other item is allowed

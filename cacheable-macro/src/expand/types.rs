@@ -1,8 +1,8 @@
-//! A method's key and value types, as the runtime knows them.
+//! A method's key types, as the runtime knows them.
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{Ident, Type};
+use syn::Type;
 
 use super::{Emitter, tuple};
 use crate::parse::{KeyPart, Passing, is_float};
@@ -55,40 +55,14 @@ impl Emitter<'_> {
         tuple(self.passed_parts())
     }
 
-    /// The return type, without the parameters that the handle's function does not have.
-    pub fn returns_for_handle(&self) -> TokenStream {
-        let (method, generics) = (self.method, &self.method.function.sig.generics);
-        let kept = self.handle_generics();
-        let names_dropped_type = generics.type_params().any(|ty| {
-            kept.type_params().all(|kept| kept.ident != ty.ident)
-                && tokens::find_word(&method.returns, &ty.ident).is_some()
-        });
-        let returns = if names_dropped_type { method.success_type() } else { &method.returns };
-        let is_own = |name: &Ident| generics.lifetimes().any(|own| own.lifetime.ident == *name);
-        tokens::replace_lifetimes(returns, is_own, &quote!('static))
-    }
-
-    /// The `Option` or `Vec` in the return type.
-    pub fn value_type(&self) -> TokenStream {
-        let (method, rt, returns) = (self.method, &self.rt, self.returns_for_handle());
-        let returns = self.at_return_type(quote!(#rt::Same<#returns>));
-        // A lifetime that is elided from the return type needs a reference to take it from.
-        let may_elide = method.function.borrows_receiver().is_none()
-            && tokens::find_borrow(&method.function.sig.inputs).is_some();
-        let signature = self.at_return_type(quote!(fn(&()) -> #returns));
-        self.at_return_type(match may_elide {
-            true => quote!(#rt::ValueIn<#signature>),
-            false => quote!(#rt::ValueOf<#returns>),
-        })
-    }
-
     /// The compiler prints equal errors once, so all that are about the return type point at it.
     pub fn at_return_type(&self, generated: TokenStream) -> TokenStream {
         tokens::located_at(&self.method.returns, generated)
     }
 
-    /// Statements that report each type that does not fit, and then define `__types`.
-    pub fn declare_types(&self, returns: &TokenStream) -> TokenStream {
+    /// Statements that report each type that does not fit, and then define `__types`. `shape` is an
+    /// expression whose type says how to store what is returned.
+    pub fn declare_types(&self, checks: &TokenStream, shape: &TokenStream) -> TokenStream {
         let (rt, types) = (&self.rt, private("types"));
         let (bound, passed) = (self.bound_parts(), self.passed_parts());
         let parts = bound
@@ -98,10 +72,15 @@ impl Emitter<'_> {
         let value = self.value_type();
         let item = self.at_return_type(quote!(<#value as #rt::Cacheable>::Fits));
         let (bound, passed) = (tuple(&bound), tuple(&passed));
+        // A branch that is never taken is type-checked, but no code is generated for it.
         quote! {
             #(let _: #parts;)*
             let _: #item;
-            let #types = #rt::Types::<(#bound, #passed, #returns)>::NEW;
+            let #types = #rt::Types::<(#bound, #passed, _)>::NEW;
+            if false {
+                #checks
+                #types.infer(#shape);
+            }
         }
     }
 }

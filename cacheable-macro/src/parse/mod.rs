@@ -9,7 +9,7 @@ pub use function::{
     Argument, Borrow, Flavor, Function, Passing, is_float, last_argument_of, parameter_name,
     types_and_constants, ungroup,
 };
-pub use options::{KeyPart, Options, Single, Time};
+pub use options::{KeyPart, NotFound, Options, Single, Time};
 pub use targets::{Target, Targets};
 
 /// Looks through the invisible group around an expression that came from `macro_rules!`.

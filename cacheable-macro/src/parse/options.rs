@@ -20,6 +20,7 @@ enum Kind {
     /// A flag or a path.
     Handle,
     Batch,
+    NotFound,
     Skip,
     Key,
 }
@@ -39,6 +40,8 @@ const OPTIONS: &[(&str, Kind, &str)] = &[
     ("key", Kind::Key, "(tenant: u32 = self.tenant)"),
     ("bypass", Kind::Expr, " = self.in_transaction"),
     ("validate", Kind::Expr, " = id > 0"),
+    ("not_found", Kind::NotFound, " = Error::NotFound"),
+    ("plain", Kind::Flag, ""),
     ("batch", Kind::Batch, " = by_id"),
     ("refresh", Kind::Time, r#" = "1m""#),
     ("defer", Kind::Flag, " = true"),
@@ -79,6 +82,13 @@ pub struct Single {
     pub cache_arguments: Vec<Expr>,
 }
 
+/// The error that means "no such row".
+#[derive(Clone)]
+pub enum NotFound {
+    Variant(Path),
+    Closures { is_it: Expr, make_it: Expr },
+}
+
 #[derive(Clone)]
 enum Value {
     Time(Time),
@@ -86,6 +96,7 @@ enum Value {
     Expr(Box<Expr>),
     Path(Path),
     Single(Box<Single>),
+    NotFound(Box<NotFound>),
     /// Kept in `skip` or `key`.
     List,
 }
@@ -147,6 +158,13 @@ impl Options {
         }
     }
 
+    pub fn not_found(&self) -> Option<&NotFound> {
+        match self.get("not_found")? {
+            (_, Value::NotFound(not_found)) => Some(not_found),
+            _ => None,
+        }
+    }
+
     /// Adds the defaults that `apply`. Key parts add up, as dropping a tenant would leak its rows.
     pub fn inherit(&mut self, defaults: &Self, apply: impl Fn(&Ident) -> bool) {
         for (name, value) in defaults.given.iter().filter(|(name, _)| apply(name)) {
@@ -189,6 +207,10 @@ impl Options {
                 self.key = list(input, KeyPart::parse).map_err(reword)?;
                 Value::List
             }
+            Kind::NotFound => Value::NotFound(Box::new(not_found(input).ok_or_else(|| {
+                let forms = "name a unit variant, like `not_found = Error::NotFound`, or write `not_found(|error| is_it, || make_it)`";
+                Error::new(name.span(), forms)
+            })?)),
             Kind::Flag | Kind::Handle if input.is_empty() || input.peek(Token![,]) => {
                 Value::Flag(true)
             }
@@ -241,6 +263,21 @@ impl Parse for Single {
         let cache_arguments =
             if input.peek(token::Paren) { list(input, Expr::parse)? } else { Vec::new() };
         Ok(Self { path, cache_arguments })
+    }
+}
+
+fn not_found(input: ParseStream) -> Option<NotFound> {
+    if input.peek(token::Paren) {
+        let [is_it, make_it] = <[Expr; 2]>::try_from(list(input, Expr::parse).ok()?).ok()?;
+        return Some(NotFound::Closures {
+            is_it: ungroup_expr(is_it),
+            make_it: ungroup_expr(make_it),
+        });
+    }
+    input.parse::<Token![=]>().ok()?;
+    match ungroup_expr(input.parse().ok()?) {
+        Expr::Path(variant) if variant.qself.is_none() => Some(NotFound::Variant(variant.path)),
+        _ => None,
     }
 }
 

@@ -1,12 +1,13 @@
 //! The `Cache`: a set of methods' entries, and what those methods have in common.
 
 mod builder;
+mod global;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use builder::CacheBuilder;
-use once_cell::sync::Lazy;
+pub use global::GlobalInUse;
 
 use crate::engine::write::as_one_step;
 use crate::engine::{AnyMethod, Context, Method, Setup};
@@ -37,13 +38,6 @@ impl Cache {
     /// Starts a cache with other than the default set-up.
     pub fn builder() -> CacheBuilder {
         CacheBuilder::default()
-    }
-
-    /// The cache that free functions use.
-    #[inline]
-    pub fn global() -> &'static Self {
-        static GLOBAL: Lazy<Cache> = Lazy::new(Cache::new);
-        &GLOBAL
     }
 
     /// A cache that keeps nothing: every call runs its body.

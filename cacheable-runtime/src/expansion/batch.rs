@@ -1,5 +1,6 @@
 //! The two ends of a batch that know its types: looking its keys up, and building its answer.
 
+use std::any::TypeId;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::mem;
@@ -7,19 +8,22 @@ use std::ops::ControlFlow;
 
 use crate::engine::miss::{ErrorSharing, Keys, Loaded, Miss, Request, Step};
 use crate::engine::{Answered, AnyKey, BoundKeys, Options, Scope};
-use crate::handle::Handle;
+use crate::handle::{Conversions, Handle};
 use crate::shard::{Failure, Freshness};
 use crate::stats::Counter;
 use crate::table::Item;
-use crate::types::{Answer, Key, Value, erase_ref, restore};
+use crate::types::{Answer, AnyItem, Key, Value, restore};
 
 const KEYS_PER_CLOCK_READ: usize = 16;
 
 /// One call of a batch method.
-pub struct Batch<'a, K: Key, V: Value, S> {
+pub struct Batch<'a, K: Key, T, S> {
     keys: &'a [K::Stored],
-    found: HashMap<K::Stored, V::Item, S>,
+    found: HashMap<K::Stored, T, S>,
     bypasses: bool,
+    /// Whether a key without a row can be stored as such.
+    has_null: bool,
+    is_null: fn(&dyn AnyItem) -> bool,
     /// `None` if the store had every key.
     miss: Option<Box<Miss<'a>>>,
 }
@@ -32,29 +36,38 @@ impl<K: Key> Keys for Slice<'_, K> {
     }
 }
 
-impl<'a, K, V, S> Batch<'a, K, V, S>
+impl<'a, K, T, S> Batch<'a, K, T, S>
 where
     K: Key<Stored: Hash + Eq + Clone>,
-    V: Value,
+    T: Value,
     S: BuildHasher + Default,
 {
+    fn new<V>(Handle(_, conversions): &Handle<K, V>, keys: &'a [K::Stored]) -> Self {
+        let Conversions { has_null, is_null, .. } = *conversions;
+        Self { keys, found: HashMap::default(), bypasses: false, has_null, is_null, miss: None }
+    }
+
     /// A batch that hands all its keys to the body, and the body's answer to the caller.
-    pub fn bypassing(handle: &'a Handle<K, V>, keys: &'a [K::Stored]) -> Self {
+    pub fn bypassing<V>(handle: &'a Handle<K, V>, keys: &'a [K::Stored]) -> Self {
         handle.0.keys.method().core().meter.add(Counter::Bypassed, keys.len() as u64);
-        Self { keys, found: HashMap::default(), bypasses: true, miss: None }
+        Self { bypasses: true, ..Self::new(handle, keys) }
     }
 
     /// Answers what it can from the store. Of the batch's own `options`, only those for loads count.
-    pub fn look_up(
+    pub fn look_up<V: Value>(
         handle: &'a Handle<K, V>,
         keys: &'a [K::Stored],
         is_valid: bool,
         options: Options,
         caller: impl Fn() -> Option<String>,
     ) -> Self {
+        // Here `None` is a value, as it is beside `not_found`, and a map of rows cannot hold it.
+        if handle.1.item_type != TypeId::of::<T>() {
+            return Self::bypassing(handle, keys);
+        }
         let (scope, method) = (&*handle.0, handle.0.keys.method());
         let (meter, bypasses) = (&method.core().meter, method.core().context.disabled);
-        let mut batch = Self { keys, found: HashMap::default(), bypasses, miss: None };
+        let mut batch = Self { bypasses, ..Self::new(handle, keys) };
         if bypasses {
             return batch;
         }
@@ -72,7 +85,7 @@ where
                 now = meter.clock.now();
             }
             let mut keep = |item: Item<'_>| {
-                batch.found.insert(key.clone(), item.get::<V::Item>().clone());
+                batch.found.insert(key.clone(), item.get::<T>().clone());
             };
             if let Answered::No = scope.keys.lookup(K::view(key), now, &caller, &mut keep) {
                 unanswered.push(position);
@@ -88,16 +101,18 @@ where
     }
 
     /// A value that is due for a refresh is an answer, unless this batch's query brings a newer one.
-    fn ask_for(
+    fn ask_for<V: Value>(
         &mut self,
         handle: &Handle<K, V>,
         positions: Vec<usize>,
         mut request: Request<'a>,
     ) -> Request<'a> {
         let (scope, keys, mut seen) = (&handle.0, self.keys, HashSet::new());
+        let copy = |item: Option<Item<'_>>| Some(item.map(|item| item.get::<T>().clone()));
         for position in positions.into_iter().filter(|&position| seen.insert(&keys[position])) {
             let (key, is_due) = (K::view(&keys[position]), |freshness| freshness == Freshness::Due);
-            let due = scope.options.refreshes().then(|| handle.copy_if(key, is_due)).flatten();
+            let due =
+                scope.options.refreshes().then(|| handle.copy_if(key, is_due, copy)).flatten();
             let Some(value) = due else {
                 request.add_missing(position);
                 continue;
@@ -117,7 +132,7 @@ where
         errors: ErrorSharing<R::Error>,
     ) -> ControlFlow<Loaded<R>, Vec<K::Stored>>
     where
-        R: Answer<Value = HashMap<K::Stored, V::Item, S>>,
+        R: Answer<Value = HashMap<K::Stored, T, S>>,
     {
         if self.bypasses {
             return ControlFlow::Continue(self.keys.to_vec());
@@ -145,7 +160,7 @@ where
         body: impl Future<Output = R>,
     ) -> Option<Loaded<R>>
     where
-        R: Answer<Value = HashMap<K::Stored, V::Item, S>>,
+        R: Answer<Value = HashMap<K::Stored, T, S>>,
     {
         let Some(miss) = &mut self.miss else { return Some(Ok(body.await)) };
         let mut rows = match miss.query().drive(body).await.map(R::into_result) {
@@ -156,23 +171,24 @@ where
         };
         let positions: Vec<_> = miss.positions().collect();
         let row_at = |&position: &usize| {
-            rows.remove(&self.keys[position]).map_or_else(V::null, V::from_item)
+            rows.remove(&self.keys[position]).filter(|row| !(self.is_null)(row))
         };
-        let values: Vec<V> = positions.iter().map(row_at).collect();
+        let values: Vec<Option<T>> = positions.iter().map(row_at).collect();
         // A row that nobody asked for may be a key's row under another spelling, so in that case
         // a key without a row is not known to be absent.
-        let nulls_are_true = rows.is_empty();
-        miss.succeed(&|nth| {
-            Some(erase_ref(&values[nth])).filter(|it| nulls_are_true || it.is_some())
+        let nulls_are_true = self.has_null && rows.is_empty();
+        miss.succeed(&|nth| match &values[nth] {
+            Some(row) => Some(Some(row)),
+            None => nulls_are_true.then_some(None),
         });
         positions.into_iter().zip(values).for_each(|(position, value)| self.keep(position, value));
         self.found.extend(rows);
         None
     }
 
-    fn keep(&mut self, position: usize, value: V) {
+    fn keep(&mut self, position: usize, row: Option<T>) {
         let key = &self.keys[position];
-        match value.into_item() {
+        match row {
             Some(item) => self.found.insert(key.clone(), item),
             None => self.found.remove(key),
         };

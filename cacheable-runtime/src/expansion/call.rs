@@ -8,23 +8,17 @@ use std::marker::PhantomData;
 
 use super::fit::Types;
 use super::run::Load;
+use super::shape::{Cached, ItemOf};
 use crate::cache::Cache;
 use crate::engine::miss::Single;
 use crate::engine::{self, Answered, Options, Scope, Setup};
-use crate::handle::Handle;
+use crate::handle::{Conversions, Handle};
 use crate::stats::{Counter, Describe};
 use crate::table::{ArcRef, Item, ItemType, TypeKey};
 use crate::time::Nanos;
-use crate::types::{Answer, AnyItem, Key, Nullable, Value, View, restore_ref};
+use crate::types::{AnyItem, Key, Layout, View, restore_ref};
 
-/// A return type, and what is cached of it.
-pub trait Returned: Answer<Value: Value> {}
-
-impl<R: Answer<Value: Value>> Returned for R {}
-
-type ItemOf<R> = <<R as Answer>::Value as Nullable>::Item;
-
-impl<B: Key, K: Key, R: Returned> Types<(B, K, R)> {
+impl<B: Key, K: Key, S: Cached> Types<(B, K, S)> {
     /// `site` is a value of a type that is unique to the method and its instantiation.
     #[inline(always)]
     pub fn method<'a, Site>(
@@ -32,22 +26,22 @@ impl<B: Key, K: Key, R: Returned> Types<(B, K, R)> {
         cache: &'a Cache,
         _site: Site,
         setup: impl FnOnce() -> Setup<B, K>,
-    ) -> Method<'a, B, K, R> {
-        let site = TypeKey::of::<(Site, R::Value)>();
+    ) -> Method<'a, B, K, S> {
+        let site = TypeKey::of::<(Site, ItemOf<S>)>();
         let method = match cache.method(site) {
             Some(method) => method,
-            None => cache.register(site, setup(), const { ItemType::of::<ItemOf<R>>() }),
+            None => cache.register(site, setup(), const { ItemType::of::<ItemOf<S>>() }),
         };
         Method(method, PhantomData)
     }
 
-    pub fn bypass(&self) -> Load<'static, B, K, R> {
+    pub fn bypass(&self) -> Load<'static, B, K, S> {
         Load::new(None)
     }
 }
 
 /// A method's entries in a `Cache`.
-pub struct Method<'a, B: Key, K: Key, R>(ArcRef<'a, engine::Method<B, K>>, PhantomData<fn() -> R>);
+pub struct Method<'a, B: Key, K: Key, S>(ArcRef<'a, engine::Method<B, K>>, PhantomData<fn() -> S>);
 
 pub enum Lookup<R> {
     Answered(R),
@@ -57,28 +51,27 @@ pub enum Lookup<R> {
     },
 }
 
-impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
+impl<'a, B: Key, K: Key, S: Cached> Method<'a, B, K, S> {
     /// The answer, for a call that is not valid.
     #[inline(always)]
-    pub fn validate(&self, is_valid: bool, caller: Describe<'_>) -> Option<R> {
+    pub fn validate(&self, is_valid: bool, caller: Describe<'_>) -> Option<S::Returned> {
         let method = self.0.get();
         if is_valid || method.core.context.disabled {
             return None;
         }
         method.core.meter.count(Counter::ValidateRejections);
         method.core.meter.note_absent(&|| None, caller);
-        Some(R::from_result(Ok(Value::null())))
+        Some(S::null())
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn lookup(&self, key: View<'_, B, K>, caller: Describe<'_>) -> Lookup<R> {
+    pub fn lookup(&self, key: View<'_, B, K>, caller: Describe<'_>) -> Lookup<S::Returned> {
         let method = self.0.get();
         let (hash, now) = (method.hash(key), method.core.meter.clock.now());
-        let copy =
-            |item: Item<'_>| R::from_result(Ok(Value::from_item(item.get::<ItemOf<R>>().clone())));
+        let copy = |item: Item<'_>| S::found(item.get::<ItemOf<S>>().clone());
         match method.lookup(hash, key, now, caller, copy) {
             Answered::Item(answer) => Lookup::Answered(answer),
-            Answered::Null => Lookup::Answered(R::from_result(Ok(Value::null()))),
+            Answered::Null => Lookup::Answered(S::null()),
             Answered::No => Lookup::Missed { hash: (hash, now) },
         }
     }
@@ -95,7 +88,7 @@ impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
         key: View<'_, B, K>,
         options: Options,
         caller: Describe<'_>,
-    ) -> Load<'a, B, K, R> {
+    ) -> Load<'a, B, K, S> {
         if self.0.get().core.context.disabled {
             return Load::new(None);
         }
@@ -103,14 +96,21 @@ impl<'a, B: Key, K: Key, R: Returned> Method<'a, B, K, R> {
     }
 
     #[inline]
-    pub fn handle(&self, bound: B::View<'_>, options: Options) -> Handle<K, R::Value> {
-        Handle(Scope::new(self.0.to_arc(), B::store(bound), options), PhantomData)
+    pub fn handle(
+        &self,
+        bound: B::View<'_>,
+        options: Options,
+    ) -> Handle<K, <S::Layout as Layout>::Value> {
+        Handle(
+            Scope::new(self.0.to_arc(), B::store(bound), options),
+            Conversions::of::<S::Layout>(),
+        )
     }
 }
 
 /// Gives an item its type back, for the closure of `ttl` or `weigh`.
 #[inline]
-pub fn item_of<V: Value>(item: &dyn AnyItem) -> &V::Item {
+pub fn item_of<L: Layout<Item: 'static>>(_: L, item: &dyn AnyItem) -> &L::Item {
     restore_ref(item)
 }
 

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use super::probe::Probe;
 use crate::cache::Cache;
 use crate::handle::Handle;
-use crate::types::{Answer, Key, Value};
+use crate::types::{Answer, Key, Layout, Value};
 
 /// For an expansion to name. Naming a type of `Key` would report each of its bounds as well.
 pub trait KeyPart {
@@ -21,17 +22,18 @@ impl<K: Key> KeyPart for K {
     type Fits = ();
 }
 
-/// The same for `Value`, whose message covers every return type but a map.
+/// The same for `Value`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is what a batch returns",
-    label = "no `batch` option",
-    note = "name the method of one key with `batch = by_id`, or return `Option<T>` or `Vec<T>`"
+    message = "`{Self}` cannot be cached",
+    label = "the value must be `Clone + Send + Sync + 'static`",
+    note = "derive `Clone` for it, or wrap it in an `Arc`"
 )]
 pub trait Cacheable {
     type Fits;
 }
 
-impl<V: Value> Cacheable for V {
+#[diagnostic::do_not_recommend]
+impl<V: Clone + Send + Sync + 'static> Cacheable for V {
     type Fits = ();
 }
 
@@ -39,6 +41,10 @@ pub struct Types<T>(PhantomData<fn() -> T>);
 
 impl<T> Types<T> {
     pub const NEW: Self = Self(PhantomData);
+}
+
+impl<B, K, S> Types<(B, K, S)> {
+    pub fn infer(&self, _shape: S) {}
 }
 
 impl<T> Deref for Types<T> {
@@ -71,6 +77,20 @@ pub type Same<T> = T;
 /// Aliases, because `mockall` cannot read a qualified path.
 pub type ValueOf<R> = <R as Answer>::Value;
 pub type ValueIn<F> = <F as Signature>::Value;
+pub type ValueIf<F, const IS_RESULT: bool> = <F as Told<IS_RESULT>>::Value;
+
+/// The same as `Signature`, for any return type, once a probe has said whether it is a `Result`.
+pub trait Told<const IS_RESULT: bool> {
+    type Value;
+}
+
+impl<F: FnOnce(&'static ()) -> R, R> Told<false> for F {
+    type Value = R;
+}
+
+impl<F: FnOnce(&'static ()) -> Result<T, E>, T, E> Told<true> for F {
+    type Value = T;
+}
 
 /// Names the value in a return type whose lifetimes are elided: `<fn(&()) -> R as Signature>::Value`.
 pub trait Signature {
@@ -93,18 +113,26 @@ impl<K, T, S> Rows<K, T> for HashMap<K, T, S> {}
 #[diagnostic::do_not_recommend]
 impl<K, T, S, E> Rows<K, T> for Result<HashMap<K, T, S>, E> {}
 
+impl<K, V> Handle<K, V> {
+    /// A method, so that a batch whose single method is missing gets no error from it.
+    #[doc(hidden)]
+    pub fn __value(&self) -> Probe<V> {
+        Probe::NEW
+    }
+}
+
 /// The types of a batch that shares the entries behind this handle.
-pub fn batch_types<K, V>(_: &Handle<K, V>) -> Types<Handle<K, V>> {
+pub fn batch_types<K, V, L: Layout>(_: &Handle<K, V>, _: L) -> Types<Handle<K, L::Item>> {
     Types::NEW
 }
 
-impl<K: Key, V: Value> Types<Handle<K, V>> {
-    pub fn returning<R: Rows<K::Stored, V::Item>>(&self) -> Types<(Handle<K, V>, R)> {
+impl<K: Key, T: Value> Types<Handle<K, T>> {
+    pub fn returning<R: Rows<K::Stored, T>>(&self) -> Types<(Handle<K, T>, R)> {
         Types::NEW
     }
 }
 
-impl<R: Rows<K::Stored, V::Item>, K: Key, V: Value> Types<(Handle<K, V>, R)> {
+impl<R: Rows<K::Stored, T>, K: Key, T: Value> Types<(Handle<K, T>, R)> {
     #[inline(always)]
     pub fn batch<Batch>(&self, batch: Batch) -> Batch {
         batch

@@ -3,13 +3,16 @@
 
 mod batch;
 mod body;
+mod bypass;
 mod call;
 mod fit;
+mod not_found;
 mod probe;
 mod refusal;
 mod remote;
 mod run;
 mod search;
+mod shape;
 mod site;
 
 pub use std::any::type_name;
@@ -23,15 +26,16 @@ pub use std::time::Duration;
 
 pub use batch::Batch;
 pub use body::*;
+pub use bypass::*;
 pub use call::*;
 pub use fit::*;
 pub use probe::*;
 pub use refusal::*;
 pub use run::*;
 pub use search::*;
+pub use shape::*;
 pub use site::*;
 
 pub use crate::engine::miss::ErrorSharing;
 pub use crate::engine::{Options, Setup, size};
 pub use crate::handle::{Invalidation, UnknownKey};
-pub use crate::types::Answer;

@@ -39,16 +39,16 @@ impl<T, E> Probe<Result<T, E>> {
 }
 
 impl<T> Deref for Probe<T> {
-    type Target = Otherwise;
+    type Target = Otherwise<T>;
 
-    fn deref(&self) -> &Otherwise {
-        &Otherwise
+    fn deref(&self) -> &Otherwise<T> {
+        &Otherwise(PhantomData)
     }
 }
 
-pub struct Otherwise;
+pub struct Otherwise<T>(PhantomData<fn() -> T>);
 
-impl Otherwise {
+impl<T> Otherwise<T> {
     pub fn error_sharing<E>(&self) -> ErrorSharing<E> {
         ErrorSharing::OFF
     }

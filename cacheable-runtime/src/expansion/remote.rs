@@ -6,12 +6,15 @@ use crate::engine::Setup;
 #[cfg(feature = "redis")]
 use crate::redis::{SharedKey, SharedValue, Sharing};
 use crate::types::Key;
+#[cfg(feature = "redis")]
+use crate::types::Layout;
 
 #[cfg(feature = "redis")]
 impl<B: Key, K: Key> Setup<B, K> {
     /// `owner` and `parameters` name the method's `Self` and its own generic arguments.
-    pub fn remote<V>(
+    pub fn remote<L: Layout>(
         mut self,
+        _layout: L,
         name: impl Display,
         version: impl Display,
         owner: &str,
@@ -20,15 +23,17 @@ impl<B: Key, K: Key> Setup<B, K> {
     where
         B: SharedKey,
         K: SharedKey,
-        V: SharedValue,
+        L::Item: SharedValue,
     {
         // Which method or instantiation claims a name can differ from node to node, so entries say
         // whose they are. Generic arguments keep their paths, which may be all that tells them apart.
-        let value = super::without_paths(std::any::type_name::<V>());
+        let value = super::without_paths(std::any::type_name::<L::Value>());
         let mut version = format!("{version} {} {value}", self.name);
         version.extend(owner.find('<').map(|start| &owner[start..]));
         version.extend(parameters.iter().map(|parameter| format!(" {parameter}")));
-        self.sharing = Some(Sharing::new::<V>(name.to_string(), version));
+        // The option changes what a null marker means, and what an `Option` is stored as.
+        version.extend(L::NULL_IS_ERROR.then_some(" not_found"));
+        self.sharing = Some(Sharing::new::<L::Item>(name.to_string(), version, L::HAS_NULL));
         self
     }
 }
@@ -36,9 +41,16 @@ impl<B: Key, K: Key> Setup<B, K> {
 /// Stands in for the above, so that its absence is one error that names the fix.
 #[cfg(not(feature = "redis"))]
 impl<B: Key, K: Key> Setup<B, K> {
-    pub fn remote<V>(self, _: impl Display, _: impl Display, _: &str, _: &[&dyn Display]) -> Self
+    pub fn remote<L>(
+        self,
+        _: L,
+        _: impl Display,
+        _: impl Display,
+        _: &str,
+        _: &[&dyn Display],
+    ) -> Self
     where
-        V: NeedsRedis,
+        L: NeedsRedis,
     {
         self
     }

@@ -5,20 +5,20 @@
 use std::marker::PhantomData;
 use std::pin::Pin;
 
-use super::call::Returned;
+use super::shape::Cached;
 use crate::engine::miss::{self, Erased, ErrorSharing, Executor, Loaded, Plan, Reply, Single};
 use crate::limits::Unavailable;
 use crate::shard::Failure;
-use crate::types::{Key, erase, erase_ref, restore};
+use crate::types::{Key, Layout, restore};
 
 /// A call that the store did not answer.
-pub struct Load<'a, B: Key, K: Key, R> {
+pub struct Load<'a, B: Key, K: Key, S> {
     /// `None` if the body is simply to run.
     miss: Option<Single<'a, B, K>>,
-    returns: PhantomData<fn() -> R>,
+    returns: PhantomData<fn() -> S>,
 }
 
-impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
+impl<'a, B: Key, K: Key, S: Cached> Load<'a, B, K, S> {
     #[inline(always)]
     pub(super) fn new(miss: Option<Single<'a, B, K>>) -> Self {
         Self { miss, returns: PhantomData }
@@ -26,7 +26,7 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
 
     /// For a body that may move or change the `Cache`.
     #[inline]
-    pub fn detach(self) -> Load<'static, B, K, R> {
+    pub fn detach(self) -> Load<'static, B, K, S> {
         Load::new(self.miss.map(Single::detach))
     }
 
@@ -34,18 +34,18 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     #[inline(never)]
     pub fn run_sync(
         mut self,
-        errors: ErrorSharing<R::Error>,
-        body: impl FnOnce() -> R,
-    ) -> Loaded<R> {
+        errors: ErrorSharing<S::Error>,
+        body: impl FnOnce() -> S::Returned,
+    ) -> Loaded<S::Returned> {
         let Some(miss) = &mut self.miss else { return Ok(body()) };
         let mut load = miss.load(false);
         if let Some(reply) = load.start_blocking(errors.error_type) {
-            return answer(reply, &errors);
+            return answer::<S>(reply, &errors);
         }
         let inside = load.query().enter();
         let returned = body();
         drop(inside);
-        finish(&mut load, Ok(returned), &errors)
+        finish::<S>(&mut load, Ok(returned), &errors)
     }
 
     /// Boxed, so that the future of a hit has no room for the body or the wait.
@@ -53,18 +53,18 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     #[inline(never)]
     pub fn run_async(
         self,
-        errors: ErrorSharing<R::Error>,
-        body: impl Future<Output = R>,
-    ) -> Pin<Box<impl Future<Output = Loaded<R>>>> {
+        errors: ErrorSharing<S::Error>,
+        body: impl Future<Output = S::Returned>,
+    ) -> Pin<Box<impl Future<Output = Loaded<S::Returned>>>> {
         let mut miss = self.miss;
         Box::pin(async move {
             let Some(miss) = &mut miss else { return Ok(body.await) };
             let mut load = miss.load(true);
             if let Some(reply) = load.start(errors.error_type).await {
-                return answer(reply, &errors);
+                return answer::<S>(reply, &errors);
             }
             let returned = load.query().drive(body).await;
-            finish(&mut load, returned, &errors)
+            finish::<S>(&mut load, returned, &errors)
         })
     }
 
@@ -72,18 +72,21 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     #[inline(never)]
     pub fn run_or_queue_sync(
         self,
-        errors: ErrorSharing<R::Error>,
-        body: impl FnOnce() -> R + Send + 'static,
-    ) -> Loaded<R>
+        errors: ErrorSharing<S::Error>,
+        body: impl FnOnce() -> S::Returned + Send + 'static,
+    ) -> Loaded<S::Returned>
     where
-        R: 'static,
+        S: 'static,
     {
         match self.miss.map(Single::plan) {
             Some(Plan::Answer(reply, job)) => {
                 if let Some(job) = job {
-                    job.submit(Executor::Thread, Box::pin(async move { erased(body(), &errors) }));
+                    job.submit(
+                        Executor::Thread,
+                        Box::pin(async move { erased::<S>(body(), &errors) }),
+                    );
                 }
-                answer(reply, &errors)
+                answer::<S>(reply, &errors)
             }
             Some(Plan::Load(miss)) => Self::new(Some(miss)).run_sync(errors, body),
             None => Ok(body()),
@@ -95,11 +98,11 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     #[inline(never)]
     pub fn run_or_queue_async(
         self,
-        errors: ErrorSharing<R::Error>,
-        body: impl Future<Output = R> + Send + 'static,
-    ) -> Pin<Box<impl Future<Output = Loaded<R>>>>
+        errors: ErrorSharing<S::Error>,
+        body: impl Future<Output = S::Returned> + Send + 'static,
+    ) -> Pin<Box<impl Future<Output = Loaded<S::Returned>>>>
     where
-        R: 'static,
+        S: 'static,
     {
         let miss = self.miss;
         Box::pin(async move {
@@ -108,10 +111,10 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
                     if let Some(job) = job {
                         job.submit(
                             Executor::Tokio,
-                            Box::pin(async move { erased(body.await, &errors) }),
+                            Box::pin(async move { erased::<S>(body.await, &errors) }),
                         );
                     }
-                    return answer(reply, &errors);
+                    return answer::<S>(reply, &errors);
                 }
                 Some(Plan::Load(miss)) => Some(miss),
                 None => None,
@@ -125,8 +128,8 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
     pub fn run_or_queue_async<E: NeedsTokio>(
         self,
         _: E,
-        _: impl Future<Output = R>,
-    ) -> std::future::Pending<Loaded<R>> {
+        _: impl Future<Output = S::Returned>,
+    ) -> std::future::Pending<Loaded<S::Returned>> {
         std::future::pending()
     }
 }
@@ -139,36 +142,37 @@ impl<'a, B: Key, K: Key, R: Returned> Load<'a, B, K, R> {
 pub trait NeedsTokio {}
 
 #[inline]
-fn finish<R: Returned>(
+fn finish<S: Cached>(
     load: &mut miss::Load<'_>,
-    returned: Result<R, Unavailable>,
-    errors: &ErrorSharing<R::Error>,
-) -> Loaded<R> {
+    returned: Result<S::Returned, Unavailable>,
+    errors: &ErrorSharing<S::Error>,
+) -> Loaded<S::Returned> {
     let result = match returned {
-        Ok(returned) => returned.into_result(),
+        Ok(returned) => S::split(returned),
         Err(why) => {
             let timeout = Failure::Refused(why);
-            return answer(load.fail(Some(timeout.clone())).ok_or(timeout), errors);
+            return answer::<S>(load.fail(Some(timeout.clone())).ok_or(timeout), errors);
         }
     };
     match &result {
-        Ok(value) => load.succeed(erase_ref(value)),
+        Ok(value) => load.succeed(S::Layout::item(value).map(|item| item as _)),
         Err(error) => {
             if let Some(stale) = load.fail(errors.share(error)) {
-                return answer(Ok(stale), errors);
+                return answer::<S>(Ok(stale), errors);
             }
         }
     }
-    Ok(R::from_result(result))
+    Ok(S::join(result))
 }
 
-fn answer<R: Returned>(reply: Reply, errors: &ErrorSharing<R::Error>) -> Loaded<R> {
+fn answer<S: Cached>(reply: Reply, errors: &ErrorSharing<S::Error>) -> Loaded<S::Returned> {
     match reply {
-        Ok(value) => Ok(R::from_result(Ok(restore(value)))),
-        Err(failure) => errors.answer(failure),
+        Ok(value) => Ok(restore(value).map_or_else(S::null, S::found)),
+        Err(failure) => errors.answer(failure).map(S::join),
     }
 }
 
-fn erased<R: Returned>(returned: R, errors: &ErrorSharing<R::Error>) -> Erased {
-    returned.into_result().map(erase).map_err(|error| errors.share(&error))
+fn erased<S: Cached>(returned: S::Returned, errors: &ErrorSharing<S::Error>) -> Erased {
+    let erase = |value| S::Layout::into_item(value).map(|item| Box::new(item) as _);
+    S::split(returned).map(erase).map_err(|error| errors.share(&error))
 }

@@ -54,6 +54,7 @@ pub trait IsFree {}
 pub trait IsDeclared {}
 
 pub mod traits {
+    use super::super::Probe;
     use super::{Found, Search};
 
     pub trait Present {
@@ -63,6 +64,13 @@ pub mod traits {
     }
 
     impl Present for Search<Found> {}
+
+    /// An inherent constant of the same name comes first.
+    pub trait Plain {
+        const IS_RESULT: bool = false;
+    }
+
+    impl<T> Plain for Probe<T> {}
 
     pub trait Field {
         fn __is_found(&self, search: &Search<Found>) -> Search<Found> {

@@ -3,6 +3,7 @@
 use std::any::type_name;
 use std::marker::PhantomData;
 
+use super::probe::{Otherwise, Probe};
 use crate::handle::Handle;
 
 /// Stands for one expansion of the attribute.
@@ -45,17 +46,23 @@ pub fn returning<Owner: ?Sized, K, V, F: FnOnce(&Owner) -> Handle<K, V>>(handle_
 }
 
 /// Puts a location in a signature, as `impl Origin<AT>`. Every type has every origin, so an impl's
-/// signature matches its trait's, and yet `location_of` infers the one that is written.
+/// signature matches its trait's, and yet `compare_origin` infers the one that is written.
 pub trait Origin<const AT: u64> {}
 
 impl<T, const AT: u64> Origin<AT> for T {}
 
-pub fn location_of<const AT: u64>(_: impl Origin<AT>) -> Location<AT> {
-    Location
+pub fn compare_origin<const OWN: u64, const AT: u64>(
+    _: impl Origin<AT>,
+) -> Probe<(Location<OWN>, Location<AT>)> {
+    Probe::NEW
 }
 
-impl<const AT: u64> Location<AT> {
-    pub fn require<const OWN: u64, Method: IsNotShadowed<AT, OWN>>(self) {}
+impl<const AT: u64> Probe<(Location<AT>, Location<AT>)> {
+    pub fn require_own<Method>(&self) {}
+}
+
+impl<T> Otherwise<T> {
+    pub fn require_own<Method: IsNotShadowed>(&self) {}
 }
 
 #[diagnostic::on_unimplemented(
@@ -63,10 +70,7 @@ impl<const AT: u64> Location<AT> {
     label = "would share that method's entries",
     note = "name the trait with `#[cacheable(handle = TheTrait)]`, giving its parameters"
 )]
-pub trait IsNotShadowed<const FOUND: u64, const OWN: u64> {}
-
-#[diagnostic::do_not_recommend]
-impl<const AT: u64> IsNotShadowed<AT, AT> for () {}
+pub trait IsNotShadowed {}
 
 /// Shortens the names of types for a label.
 pub(super) fn without_paths(types: &str) -> String {

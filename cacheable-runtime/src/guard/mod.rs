@@ -104,6 +104,8 @@ pub enum GuardError {
     TooOld,
     /// During the scan the method was cleared, or written to under a key that nobody learnt.
     Outdated,
+    /// The method has no way to say "not found", which is what a guard answers.
+    NoNull,
 }
 
 impl fmt::Display for GuardError {
@@ -111,6 +113,7 @@ impl fmt::Display for GuardError {
         match self {
             Self::NoKeysExpected => f.write_str("`expected_keys` is 0; give the number of rows, with room to grow"),
             Self::BadRate(rate) => write!(f, "`false_positive_rate` is {rate}; give a fraction between 0 and 1, such as 0.01 for 1%"),
+            Self::NoNull => f.write_str("a guard answers \"not found\", and this method has no way to say so; give it `not_found`, or return an `Option`"),
             Self::TooLarge => f.write_str("the filter would take over 8 GiB; lower `expected_keys` or raise `false_positive_rate`"),
             Self::TooOld => f.write_str("`max_age` passed before the scan ended; make it longer than the time between rebuilds"),
             Self::Outdated => f.write_str("the scan may have missed a row, because of a `clear` or a write to an unknown key; scan again"),

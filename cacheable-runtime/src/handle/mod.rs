@@ -1,41 +1,38 @@
 //! The handle: what users can do to a method's entries without calling it.
 
+mod conversions;
 mod invalidation;
 mod preload;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub(crate) use conversions::Conversions;
 pub use invalidation::{InvalidateOnDrop, Invalidation, UnknownKey};
 pub use preload::Preload;
 
 use crate::engine::write::{Target, as_one_step};
 use crate::engine::{BoundKeys, Context, Method, Options, Scope, Setup};
-use crate::guard::{Guard, GuardLoader};
+use crate::guard::{Guard, GuardError, GuardLoader};
 use crate::shard::Freshness;
 use crate::shard::step::Certainty;
 use crate::stats::Stats;
 use crate::table::{Item, ItemType};
 use crate::tier::{Announcement, Receipt, RedisError};
-use crate::types::{Key, Value};
+use crate::types::{Key, Value, Whole};
 
 /// The entries of one cached method. `#[cacheable] fn by_id` defines `by_id_cache()` to get it.
 ///
 /// Keys are passed as the arguments are: one value, or a tuple. `K` describes them (see
-/// [`key`](crate::key)), and `V` is the `Option<T>` or `Vec<T>` that the method caches.
-pub struct Handle<K, V>(
-    pub(crate) Arc<Scope<dyn BoundKeys<K>>>,
-    pub(crate) PhantomData<fn(V) -> V>,
-);
+/// [`key`](crate::key)), and `V` is what the method caches: its return type, or the `T` of a `Result<T, E>`.
+pub struct Handle<K, V>(pub(crate) Arc<Scope<dyn BoundKeys<K>>>, pub(crate) Conversions<V>);
 
 impl<K: Key, V: Value> Handle<K, V> {
     /// A handle to nothing, for a mock of a trait that declares one.
     pub fn disabled() -> Self {
         let context = Context { disabled: true, ..Context::default() };
-        let method =
-            Method::<(), K>::new(Setup::new("disabled"), ItemType::of::<V::Item>(), &context);
-        Self(Scope::new(method, (), Options::DEFAULT), PhantomData)
+        let method = Method::<(), K>::new(Setup::new("disabled"), ItemType::of::<V>(), &context);
+        Self(Scope::new(method, (), Options::DEFAULT), Conversions::of::<Whole<V, true>>())
     }
 
     /// Drops the key's value, null marker or stale copy. A load that is running will not be stored.
@@ -55,25 +52,30 @@ impl<K: Key, V: Value> Handle<K, V> {
 
     /// Stores a value as if it had just been loaded. In Redis this only invalidates the key.
     pub fn put(&self, key: K::Arg<'_>, value: V) -> Receipt {
-        self.0.at(K::view_arg(&key), |key| key.put(&mut value.into_item(), &self.0.options))
+        let key = K::view_arg(&key);
+        self.1.store(value, |value| self.0.at(key, |key| key.put(value, &self.0.options)))
     }
 
-    /// The key's unexpired value or null marker in this process. It loads and counts nothing.
+    /// The key's unexpired value in this process. It loads and counts nothing.
+    ///
+    /// A null marker is `Some` of the `None` or empty `Vec`. That of `not_found` is no value.
     pub fn peek(&self, key: K::Arg<'_>) -> Option<V> {
-        self.copy_if(K::view_arg(&key), |freshness| {
-            matches!(freshness, Freshness::Fresh | Freshness::Due)
-        })
+        let is_unexpired = |freshness| matches!(freshness, Freshness::Fresh | Freshness::Due);
+        self.copy_if(K::view_arg(&key), is_unexpired, self.1.copy)
     }
 
     #[inline]
-    pub(crate) fn copy_if(&self, key: K::View<'_>, wanted: fn(Freshness) -> bool) -> Option<V> {
+    pub(crate) fn copy_if<T>(
+        &self,
+        key: K::View<'_>,
+        wanted: fn(Freshness) -> bool,
+        copy: fn(Option<Item<'_>>) -> Option<T>,
+    ) -> Option<T> {
         let mut value = None;
-        let mut copy = |item: Option<Item<'_>>, freshness| {
-            value = wanted(freshness).then(|| {
-                item.map_or_else(V::null, |item| V::from_item(item.get::<V::Item>().clone()))
-            });
+        let mut look = |item: Option<Item<'_>>, freshness| {
+            value = if wanted(freshness) { copy(item) } else { None };
         };
-        self.0.keys.with_key(key, &mut |key| key.inspect(&mut copy));
+        self.0.keys.with_key(key, &mut |key| key.inspect(&mut look));
         value
     }
 
@@ -96,7 +98,10 @@ impl<K: Key, V: Value> Handle<K, V> {
 
     /// Starts building a guard. Call it before the scan, so that it knows of every later write.
     pub fn load_guard(&self, guard: Guard<K>) -> GuardLoader<K> {
-        GuardLoader(self.0.keys.start_scan(guard))
+        match self.1.has_null {
+            true => GuardLoader(self.0.keys.start_scan(guard)),
+            false => GuardLoader(Err(GuardError::NoNull)),
+        }
     }
 
     /// Copies the guard that is in force to Redis, for other nodes to adopt. Without Redis it does
@@ -108,10 +113,15 @@ impl<K: Key, V: Value> Handle<K, V> {
     /// Puts in force a guard of this kind that another node has shared, in place of a scan. The
     /// receipt is an error if there is none that is sure to have every row; scan in that case.
     pub fn adopt_guard(&self, guard: Guard<K>) -> Receipt {
+        let refuse = |why: String| Receipt::of(std::future::ready(Err(RedisError::NotShared(why))));
+        if !self.1.has_null {
+            return refuse(GuardError::NoNull.to_string());
+        }
         self.0.keys.exchange_guard(Some(guard)).unwrap_or_else(|| {
-            let why =
-                "a guard can be adopted only by a method with `remote`, on a Cache with Redis";
-            Receipt::of(std::future::ready(Err(RedisError::NotShared(why.into()))))
+            refuse(
+                "a guard can be adopted only by a method with `remote`, on a Cache with Redis"
+                    .into(),
+            )
         })
     }
 
@@ -123,7 +133,7 @@ impl<K: Key, V: Value> Handle<K, V> {
 
 impl<K: Key, V> Clone for Handle<K, V> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0), PhantomData)
+        Self(Arc::clone(&self.0), self.1)
     }
 }
 

@@ -22,9 +22,9 @@ impl<K: Key, V: Value> Preload<K, V> {
 
     /// Stores a row now, unless its key has been written since the preload began.
     pub fn add(&mut self, key: K::Arg<'_>, value: V) {
-        let (scope, value) = (&self.handle.0, &mut value.into_item());
-        let is_stored =
-            scope.at(K::view_arg(&key), |key| key.preload(self.id, value, &scope.options));
+        let (Handle(scope, conversions), key) = (&self.handle, K::view_arg(&key));
+        let is_stored = conversions
+            .store(value, |value| scope.at(key, |key| key.preload(self.id, value, &scope.options)));
         self.stored += u64::from(is_stored);
     }
 

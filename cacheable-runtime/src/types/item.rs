@@ -2,8 +2,6 @@
 
 use std::any::Any;
 
-use super::Value;
-
 /// A value that is not null.
 pub trait AnyItem: Any + Send + Sync {
     fn boxed_clone(&self) -> Box<dyn AnyItem>;
@@ -45,20 +43,9 @@ pub(crate) fn copy_of(value: ValueRef<'_>) -> AnyValue {
     value.map(AnyItem::boxed_clone)
 }
 
-#[inline]
-pub(crate) fn erase<V: Value>(value: V) -> AnyValue {
-    Some(Box::new(value.into_item()?))
-}
-
-#[inline]
-pub(crate) fn erase_ref<V: Value>(value: &V) -> ValueRef<'_> {
-    Some(value.item()?)
-}
-
-pub(crate) fn restore<V: Value>(value: AnyValue) -> V {
-    let Some(item) = value else { return V::null() };
-    let Ok(item) = (item as Box<dyn Any>).downcast() else { unreachable!("{ONE_TYPE}") };
-    V::from_item(*item)
+pub(crate) fn restore<T: Any>(value: AnyValue) -> Option<T> {
+    let Ok(item) = (value? as Box<dyn Any>).downcast() else { unreachable!("{ONE_TYPE}") };
+    Some(*item)
 }
 
 #[inline]

@@ -44,7 +44,7 @@ pub trait Key: 'static + Storable<Stored: Send + Sync + 'static> {
 }
 
 mod sealed {
-    /// This is apart from `Key` for the reason that `Nullable` is apart from `Value`.
+    /// This is apart from `Key` because, like those of `Layout`, its impls must not ask for `'static`.
     pub trait Storable {
         /// The key as the cache keeps it.
         type Stored;

@@ -4,11 +4,13 @@ mod answer;
 mod float;
 mod item;
 pub mod key;
+mod layout;
 
-pub use answer::{Answer, Nullable, Value};
+pub use answer::{Answer, Value};
 pub use item::{AnyItem, ValueSlot};
-pub(crate) use item::{AnyValue, ValueRef, copy_of, erase, erase_ref, restore, restore_ref};
+pub(crate) use item::{AnyValue, ValueRef, copy_of, restore, restore_ref};
 pub use key::Key;
+pub use layout::{Layout, List, Optional, Whole};
 
 /// A whole key has the parts `B` that are bound when a handle is made, and the parts `K` that
 /// callers pass.

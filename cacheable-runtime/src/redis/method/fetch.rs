@@ -135,6 +135,7 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         };
         let value = match content.payload {
             _ if content.version != self.version => return Contents::Garbage,
+            None if !self.codec.has_null => return Contents::Garbage,
             None => None,
             Some(payload) => match (self.codec.decode)(payload) {
                 Some(item) => Some(item),

@@ -43,16 +43,17 @@ impl<K: Key<Stored: Serialize + DeserializeOwned>> SharedKey for K {}
     message = "a method with `remote` cannot write `{Self}` to Redis and read it back",
     note = "derive `serde::Serialize` and `serde::Deserialize` for the row's type"
 )]
-pub trait SharedValue: Value<Item: Serialize + DeserializeOwned> {}
+pub trait SharedValue: Value + Serialize + DeserializeOwned {}
 
 #[diagnostic::do_not_recommend]
-impl<V: Value<Item: Serialize + DeserializeOwned>> SharedValue for V {}
+impl<V: Value + Serialize + DeserializeOwned> SharedValue for V {}
 
 /// Turns a method's items into bytes and back.
 #[derive(Clone, Copy)]
 struct Codec {
     encode: fn(&dyn AnyItem) -> Result<Vec<u8>, &'static str>,
     decode: fn(&[u8]) -> Option<Box<dyn AnyItem>>,
+    has_null: bool,
 }
 
 /// What `remote` and `version` ask for.
@@ -84,10 +85,11 @@ struct RemoteMethod<B: Key, K: Key> {
 }
 
 impl<B: SharedKey, K: SharedKey> Sharing<B, K> {
-    pub fn new<V: SharedValue>(name: String, version: String) -> Self {
+    pub fn new<V: SharedValue>(name: String, version: String, has_null: bool) -> Self {
         let codec = Codec {
-            encode: |item| format::value::encode(restore_ref::<V::Item>(item)),
-            decode: |bytes| Some(Box::new(format::value::decode::<V::Item>(bytes)?)),
+            encode: |item| format::value::encode(restore_ref::<V>(item)),
+            decode: |bytes| Some(Box::new(format::value::decode::<V>(bytes)?)),
+            has_null,
         };
         Self { name, version, codec, attach: Self::new_tier }
     }

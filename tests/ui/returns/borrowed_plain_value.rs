@@ -6,8 +6,8 @@ struct Users {
 
 impl Users {
     #[cacheable]
-    fn by_id(&self, id: u64) -> u64 {
-        id
+    fn name(&self) -> &str {
+        "Ada"
     }
 }
 

@@ -1,13 +1,15 @@
 use cacheable_runtime::{Cache, cacheable};
 
+type Rows = Vec<Result<u8, String>>;
+
 struct Users {
     cache: Cache,
 }
 
 impl Users {
     #[cacheable]
-    pub async fn by_id(&self, id: u64) -> Result<u64, String> {
-        Ok(id)
+    async fn all(&self) -> Result<Rows, String> {
+        Ok(Vec::new())
     }
 }
 

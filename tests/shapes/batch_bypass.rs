@@ -1,0 +1,206 @@
+//! A batch obeys the `bypass` of its single method.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use cacheable_runtime::key::Owned;
+use cacheable_runtime::{Cache, Handle, cacheable};
+
+use crate::sent;
+
+type Rows = HashMap<u8, u8>;
+
+fn rows(ids: &[u8]) -> Rows {
+    ids.iter().map(|id| (*id, *id)).collect()
+}
+
+/// Borrows, as a driver's transaction does.
+struct Connection<'a>(&'a bool);
+
+impl Connection<'_> {
+    fn in_transaction(&mut self) -> bool {
+        *self.0
+    }
+}
+
+trait Executor {
+    fn in_transaction(&self) -> bool;
+}
+
+impl Executor for bool {
+    fn in_transaction(&self) -> bool {
+        *self
+    }
+}
+
+#[derive(Default)]
+struct Repo {
+    cache: Cache,
+    is_off: Cell<bool>,
+    checks: Cell<u8>,
+}
+
+impl Repo {
+    fn is_off(&self) -> bool {
+        self.checks.set(self.checks.get() + 1);
+        self.is_off.get()
+    }
+
+    #[cacheable(skip(db, fresh), bypass = self.is_off() || db.in_transaction() || fresh || id == 0)]
+    fn one(&self, db: &mut Connection<'_>, id: u8, fresh: bool) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = one)]
+    fn without_arguments(&self, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(batch = one, skip(db))]
+    fn with_connection(&self, ids: &[u8], db: &mut Connection<'_>) -> Rows {
+        db.in_transaction();
+        rows(ids)
+    }
+
+    #[cacheable(batch = one, skip(fresh), bypass = ids.len() > 9)]
+    fn with_own_bypass(&self, mut fresh: bool, ids: &[u8]) -> Rows {
+        fresh = !fresh;
+        rows(&ids[usize::from(fresh && ids.is_empty())..])
+    }
+
+    #[cacheable(skip(db), bypass = db.in_transaction())]
+    fn generic(&self, db: &impl Executor, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = generic, skip(_db))]
+    fn unsure(&self, _db: &impl Executor, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(batch = generic, skip(db), bypass = db.in_transaction())]
+    fn repeating(&self, db: &impl Executor, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+}
+
+/// Whether a batch stores what it loads.
+fn stores(handle: &Handle<Owned<u8>, Option<u8>>, batch: impl FnOnce(&[u8]) -> Rows) -> bool {
+    handle.clear();
+    assert_eq!(batch(&[1]), rows(&[1]));
+    handle.peek(1).is_some()
+}
+
+#[test]
+fn a_batch_obeys_what_uses_no_argument() {
+    let repo = Repo::default();
+    assert!(stores(&repo.one_cache(), |ids| repo.without_arguments(ids)));
+    repo.is_off.set(true);
+    assert!(!stores(&repo.one_cache(), |ids| repo.without_arguments(ids)));
+    assert!(!stores(&repo.one_cache(), |ids| repo.with_own_bypass(false, ids)));
+}
+
+#[test]
+fn a_batch_obeys_what_uses_the_arguments_that_it_has() {
+    let repo = Repo::default();
+    for is_on in [false, true] {
+        let db = &mut Connection(&is_on);
+        assert_eq!(stores(&repo.one_cache(), |ids| repo.with_connection(ids, db)), !is_on);
+        assert_eq!(stores(&repo.one_cache(), |ids| repo.with_own_bypass(is_on, ids)), !is_on);
+    }
+}
+
+#[test]
+fn a_bypassed_batch_does_not_read_the_cache_either() {
+    let repo = Repo::default();
+    repo.one_cache().put(1, Some(7));
+    assert_eq!(repo.one(&mut Connection(&false), 1, false), Some(7));
+    assert_eq!(repo.with_connection(&[1], &mut Connection(&true)), rows(&[1]));
+}
+
+#[test]
+fn only_a_batch_makes_the_handle_evaluate_it() {
+    let repo = Repo::default();
+    repo.without_arguments(&[1]);
+    repo.one_cache().invalidate(1);
+    assert_eq!(repo.checks.get(), 1);
+}
+
+#[test]
+fn a_batch_that_cannot_evaluate_it_is_bypassed_unless_it_has_its_own() {
+    let repo = Repo::default();
+    assert_eq!(repo.generic(&false, 1), Some(1));
+    assert!(!stores(&repo.generic_cache(), |ids| repo.unsure(&false, ids)));
+    assert!(stores(&repo.generic_cache(), |ids| repo.repeating(&false, ids)));
+    assert!(!stores(&repo.generic_cache(), |ids| repo.repeating(&true, ids)));
+}
+
+#[async_trait]
+trait Store: Sync {
+    #[cacheable(skip(transaction))]
+    async fn one(&self, transaction: Option<&(dyn Executor + Sync)>, id: u8) -> Option<u8>;
+
+    #[cacheable(batch = one, skip(_transaction))]
+    async fn many(&self, _transaction: Option<&(dyn Executor + Sync)>, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+}
+
+#[async_trait]
+impl Store for Cache {
+    #[cacheable(cache = self, skip(transaction), bypass = transaction.is_some_and(|transaction| transaction.in_transaction()))]
+    async fn one(&self, transaction: Option<&(dyn Executor + Sync)>, id: u8) -> Option<u8> {
+        Some(id + u8::from(transaction.is_some()))
+    }
+}
+
+#[test]
+fn a_batch_obeys_it_through_a_trait() {
+    let store: &dyn Store = &Cache::new();
+    assert_eq!(sent(store.one(None, 1)), Some(1));
+    assert!(stores(&store.one_cache(), |ids| sent(store.many(None, ids))));
+    assert!(!stores(&store.one_cache(), |ids| sent(store.many(Some(&true), ids))));
+}
+
+#[cacheable(skip(db), cache = Cache::global(), bypass = db.in_transaction())]
+fn free(db: &dyn Executor, id: u8) -> Option<u8> {
+    Some(id)
+}
+
+#[cacheable(batch = free, skip(_db))]
+fn free_many(_db: &dyn Executor, ids: &[u8]) -> Rows {
+    rows(ids)
+}
+
+#[test]
+fn a_free_batch_obeys_it() {
+    assert_eq!(free(&false, 1), Some(1));
+    assert!(stores(&free_cache(), |ids| free_many(&false, ids)));
+    assert!(!stores(&free_cache(), |ids| free_many(&true, ids)));
+}
+
+/// Its parameter need not be `'static`, and the attribute cannot tell it from a type.
+struct Over<Db> {
+    cache: Cache,
+    db: Db,
+}
+
+impl<Db: Executor> Over<Db> {
+    #[cacheable(skip(db), bypass = db.in_transaction())]
+    fn one(&self, db: &Db, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = one, skip(_db))]
+    fn many(&self, _db: &Db, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+}
+
+#[test]
+fn a_connection_may_be_a_parameter_of_the_impl() {
+    let over = Over { cache: Cache::new(), db: true };
+    assert_eq!(over.one(&over.db, 1), Some(1));
+    assert!(!stores(&over.one_cache(), |ids| over.many(&over.db, ids)));
+}

@@ -1,8 +1,0 @@
-use cacheable_runtime::cacheable;
-
-#[cacheable]
-fn by_id(id: u64) {
-    println!("{id}");
-}
-
-fn main() {}

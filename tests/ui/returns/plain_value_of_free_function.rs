@@ -1,8 +1,0 @@
-use cacheable_runtime::cacheable;
-
-#[cacheable]
-fn length(name: &str) -> usize {
-    name.len()
-}
-
-fn main() {}
