@@ -18,21 +18,32 @@ use crate::table::{ArcRef, Item, ItemType, TypeKey};
 use crate::time::Nanos;
 use crate::types::{AnyItem, Key, Layout, View, restore_ref};
 
+type Site<B, K> = TypeKey<engine::Method<B, K>>;
+
 impl<B: Key, K: Key, S: Cached> Types<(B, K, S)> {
     /// `site` is a value of a type that is unique to the method and its instantiation.
     #[inline(always)]
-    pub fn method<'a, Site>(
+    pub fn method<'a, Unique>(
         &self,
         cache: &'a Cache,
-        _site: Site,
+        _site: Unique,
         setup: impl FnOnce() -> Setup<B, K>,
     ) -> Method<'a, B, K, S> {
-        let site = TypeKey::of::<(Site, ItemOf<S>)>();
-        let method = match cache.method(site) {
+        let site = TypeKey::of::<(Unique, ItemOf<S>)>();
+        match self.find(cache, site) {
             Some(method) => method,
-            None => cache.register(site, setup(), const { ItemType::of::<ItemOf<S>>() }),
-        };
-        Method(method, PhantomData)
+            None => self.register(cache, site, setup()),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn find<'a>(&self, cache: &'a Cache, site: Site<B, K>) -> Option<Method<'a, B, K, S>> {
+        Some(Method(cache.method(site)?, PhantomData))
+    }
+
+    #[inline]
+    fn register<'a>(&self, cache: &'a Cache, site: Site<B, K>, setup: Setup<B, K>) -> Method<'a, B, K, S> {
+        Method(cache.register(site, setup, const { ItemType::of::<ItemOf<S>>() }), PhantomData)
     }
 
     pub fn bypass(&self) -> Load<'static, B, K, S> {
@@ -53,7 +64,7 @@ pub enum Lookup<R> {
 
 impl<'a, B: Key, K: Key, S: Cached> Method<'a, B, K, S> {
     /// The answer, for a call that is not valid.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn validate(&self, is_valid: bool, caller: Describe<'_>) -> Option<S::Returned> {
         let method = self.0.get();
         if is_valid || method.core.context.disabled {
@@ -76,7 +87,7 @@ impl<'a, B: Key, K: Key, S: Cached> Method<'a, B, K, S> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn options(&self) -> Options {
         Options::DEFAULT
     }

@@ -14,7 +14,7 @@ type Marked<T, E> = Result<Option<T>, E>;
 type Test<E> = fn(&E) -> bool;
 
 impl<T, E> Probe<Result<T, E>> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn marker<Here>(&self) -> Marker<T, E> {
         Marker(PhantomData)
     }
@@ -47,7 +47,7 @@ pub trait Is<E>: Sized {
 
 #[diagnostic::do_not_recommend]
 impl<E> Is<E> for E {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn functions(test: Test<E>, make: fn() -> E) -> (Test<E>, fn() -> E) {
         (test, make)
     }
@@ -58,12 +58,12 @@ impl<T, E> Marker<T, E> {
         Fallible(PhantomData)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn variant<X: Is<E>>(&self, make: fn() -> X, test: Test<X>) -> (Test<E>, fn() -> E) {
         X::functions(test, make)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn test(&self, test: Test<E>) -> Test<E> {
         test
     }
@@ -84,7 +84,7 @@ impl<T, E> Marker<T, E> {
         async move { mark(test, body.await) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn unmark(&self, marked: Marked<T, E>, make: impl FnOnce() -> E) -> Result<T, E> {
         marked?.ok_or_else(make)
     }

@@ -4,12 +4,12 @@ use crate::engine::miss::Loaded;
 use crate::limits::Unavailable;
 
 /// For a method with no option that could refuse a load.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn never_refused<R>(loaded: Loaded<R>) -> R {
     loaded.unwrap_or_else(|why| unreachable!("refused without limits, a timeout or defer: {why}"))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn or_fallback<R>(loaded: Loaded<R>, fallback: impl FnOnce(Unavailable) -> R) -> R {
     loaded.unwrap_or_else(fallback)
 }

@@ -37,15 +37,26 @@ impl<'a, B: Key, K: Key, S: Cached> Load<'a, B, K, S> {
         errors: ErrorSharing<S::Error>,
         body: impl FnOnce() -> S::Returned,
     ) -> Loaded<S::Returned> {
-        let Some(miss) = &mut self.miss else { return Ok(body()) };
-        let mut load = miss.load(false);
-        if let Some(reply) = load.start_blocking(errors.error_type) {
-            return answer::<S>(reply, &errors);
+        let mut load = None;
+        if let Some(answer) = Self::start_sync(&mut self.miss, &mut load, &errors) {
+            return answer;
         }
-        let inside = load.query().enter();
-        let returned = body();
-        drop(inside);
-        finish::<S>(&mut load, Ok(returned), &errors)
+        let returned = {
+            let _inside = enter(&load);
+            body()
+        };
+        finish::<S>(load.as_mut(), Ok(returned), &errors)
+    }
+
+    /// Returns the answer, or `None` to run the body.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn start_sync<'m>(
+        miss: &'m mut Option<Single<'a, B, K>>,
+        load: &mut Option<miss::Load<'m>>,
+        errors: &ErrorSharing<S::Error>,
+    ) -> Option<Loaded<S::Returned>> {
+        let reply = load.insert(miss.as_mut()?.load(false)).start_blocking(errors.error_type)?;
+        Some(answer::<S>(reply, errors))
     }
 
     /// Boxed, so that the future of a hit has no room for the body or the wait.
@@ -64,7 +75,7 @@ impl<'a, B: Key, K: Key, S: Cached> Load<'a, B, K, S> {
                 return answer::<S>(reply, &errors);
             }
             let returned = load.query().drive(body).await;
-            finish::<S>(&mut load, returned, &errors)
+            finish::<S>(Some(&mut load), returned, &errors)
         })
     }
 
@@ -141,12 +152,18 @@ impl<'a, B: Key, K: Key, S: Cached> Load<'a, B, K, S> {
 )]
 pub trait NeedsTokio {}
 
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn enter<'l>(load: &'l Option<miss::Load<'_>>) -> Option<impl Sized + 'l> {
+    Some(load.as_ref()?.query().enter())
+}
+
 #[inline]
 fn finish<S: Cached>(
-    load: &mut miss::Load<'_>,
+    load: Option<&mut miss::Load<'_>>,
     returned: Result<S::Returned, Unavailable>,
     errors: &ErrorSharing<S::Error>,
 ) -> Loaded<S::Returned> {
+    let Some(load) = load else { return returned };
     let result = match returned {
         Ok(returned) => S::split(returned),
         Err(why) => {
