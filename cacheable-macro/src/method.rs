@@ -162,7 +162,8 @@ impl Method {
     /// Whether the macro can see every generic parameter that is in scope.
     pub fn knows_all_parameters(&self) -> bool {
         // With a handle, a function without `self` compiles only outside an impl.
-        matches!(self.place, Place::Impl { .. }) || self.has_handle() && !self.has_self_type()
+        matches!(self.place, Place::Impl { .. })
+            || self.has_handle() && !self.has_self_type() && self.function.body.is_some()
     }
 
     /// Whether the tokens name `Self` or a generic parameter. Of an impl that the macro cannot see,

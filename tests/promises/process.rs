@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, fs, future, process, thread};
 
-use cacheable_runtime::{Cache, Unavailable, cacheable};
+use cacheable_runtime::{Cache, ManualClock, Unavailable, cacheable};
 use fork::Fork;
 use futures::executor::block_on;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
@@ -179,4 +179,30 @@ fn no_value_is_served_after_its_life_by_the_precise_clock() {
         }
     }
     assert!(hits > 0);
+}
+
+#[cacheable(ttl = "1m")]
+fn constant() -> u8 {
+    1
+}
+
+#[test]
+fn functions_without_self_use_the_global_cache_that_was_set() {
+    let in_child = || {
+        let clock = ManualClock::new();
+        Cache::set_global(Cache::builder().clock(clock.clone()).build()).unwrap();
+        assert!(Cache::set_global(Cache::disabled()).is_err());
+        assert_eq!(Some(constant()), constant_cache().peek(()));
+        clock.advance(Duration::from_secs(60));
+        assert_eq!(constant_cache().peek(()), None);
+    };
+    split(in_child, |_| ());
+}
+
+#[test]
+fn the_global_cache_cannot_be_set_once_it_is_in_use() {
+    constant();
+    let error = Cache::set_global(Cache::disabled()).unwrap_err();
+    assert!(error.to_string().contains("before any cached function"), "{error}");
+    assert_eq!(constant_cache().peek(()), Some(1));
 }

@@ -11,3 +11,4 @@ mod sharing;
 mod stress;
 mod support;
 mod topologies;
+mod values;

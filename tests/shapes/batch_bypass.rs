@@ -74,7 +74,7 @@ impl Repo {
         Some(id)
     }
 
-    #[cacheable(batch = generic, skip(_db))]
+    #[cacheable(batch = generic, skip(_db), bypass = ids.len() > 9)]
     fn unsure(&self, _db: &impl Executor, ids: &[u8]) -> Rows {
         rows(ids)
     }
@@ -128,7 +128,7 @@ fn only_a_batch_makes_the_handle_evaluate_it() {
 }
 
 #[test]
-fn a_batch_that_cannot_evaluate_it_is_bypassed_unless_it_has_its_own() {
+fn a_batch_that_cannot_evaluate_it_is_bypassed_unless_it_repeats_it() {
     let repo = Repo::default();
     assert_eq!(repo.generic(&false, 1), Some(1));
     assert!(!stores(&repo.generic_cache(), |ids| repo.unsure(&false, ids)));
@@ -193,7 +193,7 @@ impl<Db: Executor> Over<Db> {
     }
 
     #[cacheable(batch = one, skip(_db))]
-    fn many(&self, _db: &Db, ids: &[u8]) -> Rows {
+    fn many(&self, _db: Option<&Db>, ids: &[u8]) -> Rows {
         rows(ids)
     }
 }
@@ -202,5 +202,53 @@ impl<Db: Executor> Over<Db> {
 fn a_connection_may_be_a_parameter_of_the_impl() {
     let over = Over { cache: Cache::new(), db: true };
     assert_eq!(over.one(&over.db, 1), Some(1));
-    assert!(!stores(&over.one_cache(), |ids| over.many(&over.db, ids)));
+    assert!(!stores(&over.one_cache(), |ids| over.many(Some(&over.db), ids)));
+}
+
+#[derive(Default)]
+struct Session {
+    cache: Cache,
+    depth: Option<u8>,
+}
+
+impl Session {
+    async fn is_busy(&self, _id: u8) -> bool {
+        false
+    }
+
+    #[cacheable(bypass = self.depth.is_none() || self.depth.unwrap() > 0 || self.is_busy(id).await)]
+    async fn one(&self, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = one)]
+    fn many(&self, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(bypass = self.depth.as_mut().is_some())]
+    fn exclusive(&mut self, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = exclusive)]
+    fn many_exclusive(&mut self, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+}
+
+#[test]
+fn a_term_is_evaluated_only_if_those_before_it_are_false() {
+    for (depth, is_stored) in [(None, false), (Some(0), true), (Some(1), false)] {
+        let session = Session { depth, ..Session::default() };
+        assert_eq!(sent(session.one(2)), Some(2));
+        assert_eq!(stores(&session.one_cache(), |ids| session.many(ids)), is_stored);
+    }
+}
+
+#[test]
+fn a_term_that_needs_mut_self_bypasses_the_batch() {
+    let mut session = Session::default();
+    assert_eq!(session.exclusive(1), Some(1));
+    assert!(!stores(&session.exclusive_cache(), |ids| session.many_exclusive(ids)));
 }

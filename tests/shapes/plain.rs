@@ -329,3 +329,21 @@ fn a_trait_declares_the_handle_of_a_value() {
     mock.row_cache().put(1, Row(1));
     assert_eq!(mock.row_cache().peek(1), None);
 }
+
+trait Registry<Entry> {
+    #[cacheable]
+    fn entry(id: u8) -> Lookup<Entry>;
+}
+
+impl<Entry: From<u8> + Clone + Send + Sync + 'static> Registry<Entry> for Row {
+    #[cacheable(handle = Registry<Entry>)]
+    fn entry(id: u8) -> Lookup<Entry> {
+        Ok(Some(id.into()))
+    }
+}
+
+#[test]
+fn a_generic_trait_declares_an_associated_function_with_an_alias() {
+    assert_eq!(Row::entry(1), Ok(Some(1_u16)));
+    assert_eq!(Row::entry_cache().peek(1), Some(Some(1_u16)));
+}

@@ -88,6 +88,33 @@ pub fn double(id: u8) -> Maybe<u8> {
     id.checked_mul(2)
 }
 
+/// Says that there is no row.
+#[derive(Debug, PartialEq)]
+pub struct NotFound;
+
+/// Halves an even number.
+///
+/// # Errors
+/// If it is odd.
+#[cacheable(crate = ::renamed, cache = Cache::global(), skip(fresh), bypass = fresh, not_found = NotFound)]
+pub fn half(fresh: bool, id: u8) -> ::std::result::Result<u8, NotFound> {
+    id.is_multiple_of(2).then_some(id / 2).ok_or(NotFound)
+}
+
+/// Halves the even numbers.
+#[must_use]
+#[cacheable(crate = ::renamed, batch = half, skip(fresh))]
+pub fn halves(fresh: bool, ids: &[u8]) -> HashMap<u8, u8> {
+    ids.iter().filter(|id| id.is_multiple_of(2)).map(|id| (*id, id / 2)).collect()
+}
+
+/// Rounds down.
+#[must_use]
+#[cacheable(crate = ::renamed)]
+pub fn floor(number: f64) -> f64 {
+    number.floor()
+}
+
 #[::std::prelude::v1::test]
 fn expansions_work_without_a_prelude() {
     use ::futures::executor::block_on;
@@ -103,4 +130,6 @@ fn expansions_work_without_a_prelude() {
     assert_eq!(repo.by_id_cache().stats().entries, 1);
     assert_eq!([double(1), double(1)], [Row(2); 2]);
     assert_eq!(double_cache().stats().loads, 1);
+    assert_eq!((halves(false, &[1, 2]).len(), half(false, 2), floor(1.5)), (1, Done(1), 1.0));
+    assert_eq!(half_cache().stats().hits, 1);
 }

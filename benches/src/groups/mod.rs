@@ -44,6 +44,7 @@ pub const CASES: &[Case] = &[
     ("stress/cold-keys", stress::cold_keys),
     ("shape/trait", shapes::traits),
     ("shape/generic", shapes::generics),
+    ("shape/returns", shapes::return_types),
     ("shape/handle", shapes::handles),
     ("shape/batch", shapes::batches),
     ("write/90-10", writes::nine_reads_to_one),

@@ -1,4 +1,4 @@
-//! Hits through traits, generics, handles and batches.
+//! Hits through traits, generics, return types, handles and batches.
 
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -63,6 +63,47 @@ impl Ours {
     fn by_ids(&self, ids: &[u64]) -> HashMap<u64, Account> {
         ids.iter().filter_map(|id| Some((*id, ById::query(id)?))).collect()
     }
+}
+
+/// As large as a driver's error, and with a destructor.
+enum Error {
+    NotFound,
+    #[expect(dead_code, reason = "no query fails")]
+    Database(String),
+}
+
+impl Ours {
+    #[cacheable(ttl = "5m", capacity = self.capacity)]
+    fn row(&self, id: u64) -> Account {
+        Account::new(id)
+    }
+
+    #[cacheable(ttl = "5m", capacity = self.capacity)]
+    fn optional_row(&self, id: u64) -> Result<Option<Account>, Error> {
+        Ok(ById::query(&id))
+    }
+
+    #[cacheable(ttl = "5m", capacity = self.capacity)]
+    fn fallible_row(&self, id: u64) -> Result<Account, Error> {
+        Ok(Account::new(id))
+    }
+
+    #[cacheable(ttl = "5m", capacity = self.capacity, not_found = Error::NotFound)]
+    fn fetch_one(&self, id: u64) -> Result<Account, Error> {
+        ById::query(&id).ok_or(Error::NotFound)
+    }
+}
+
+pub fn return_types(settings: &Settings) -> Vec<Row> {
+    let ours = Ours::new(2 * ROWS);
+    vec![
+        beside_plain_hit(settings, "Hit returning `T`", 1.1, |id| ours.row(id)),
+        beside_plain_hit(settings, "Hit returning `Result<Option<T>, E>`", 1.1, |id| {
+            ours.optional_row(id)
+        }),
+        beside_plain_hit(settings, "Hit returning `Result<T, E>`", 1.1, |id| ours.fallible_row(id)),
+        beside_plain_hit(settings, "Hit with `not_found`", 1.1, |id| ours.fetch_one(id)),
+    ]
 }
 
 pub fn traits(settings: &Settings) -> Vec<Row> {

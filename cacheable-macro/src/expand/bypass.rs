@@ -6,7 +6,10 @@
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{BinOp, Expr, FnArg, Pat, Type};
+use syn::{
+    BinOp, Expr, FnArg, GenericArgument, Pat, PathArguments, Type, TypeArray, TypeReference,
+    TypeSlice,
+};
 
 use super::Emitter;
 use crate::parse::{Argument, Borrow, parameter_name, ungroup};
@@ -24,14 +27,14 @@ impl Emitter<'_> {
         let (method, rt, slot, holds) = (self.method, &self.rt, private("slot"), private("holds"));
         let arguments: Vec<_> = method.arguments_in(term).map(|(argument, _)| argument).collect();
         let names = arguments.iter().map(|argument| label(argument));
-        let names = quote!(&[#(#names),*]);
+        let (names, text) = (quote!(&[#(#names),*]), text(term));
         match arguments[..] {
-            [] if self.can_move(term) => quote!(when(#term)),
+            [] if self.can_move(term) => quote!(when(|| #term)),
             [argument]
                 if self.can_move(term) && !tokens::uses_self(term) && self.can_lend(argument) =>
             {
                 let (name, (probe, test)) = (&argument.name, self.test_of(argument));
-                quote!(depends_on(#names, #probe.erase::<#test>(|#slot| {
+                quote!(depends_on(#text, #names, #probe.erase::<#test>(|#slot| {
                     #[allow(unused_mut)]
                     let mut #name = #rt::take(#slot);
                     let #holds: bool = #term;
@@ -39,7 +42,7 @@ impl Emitter<'_> {
                     #holds
                 })))
             }
-            _ => quote!(depends_on(#names, #rt::None)),
+            _ => quote!(depends_on(#text, #names, #rt::None)),
         }
     }
 
@@ -71,16 +74,10 @@ impl Emitter<'_> {
     /// `can_lend` has missed.
     fn test_of(&self, Argument { ty, .. }: &Argument) -> (TokenStream, TokenStream) {
         let rt = &self.rt;
-        let referent = match ungroup(ty) {
-            Type::Reference(reference) => ungroup(&reference.elem),
-            owned => owned,
-        };
-        let referent = match referent {
-            Type::TraitObject(_) => quote!(()),
-            other => tokens::elide_lifetimes(other),
-        };
+        let leaves = leaves(ty).into_iter().map(tokens::elide_lifetimes);
         let ty = tokens::elide_lifetimes(ty);
-        (quote!(#rt::Probe::<*const #referent>::NEW), quote!(fn(&mut #rt::Slot<#ty>) -> bool))
+        let probe = quote!(#rt::Probe::<#rt::Leaves<(#(#rt::Leaf<#leaves>,)*)>>::NEW);
+        (probe, quote!(fn(&mut #rt::Slot<#ty>) -> bool))
     }
 
     /// Statements for a batch, which turn `__bypass` from the single method's terms into a `bool`.
@@ -102,12 +99,13 @@ impl Emitter<'_> {
                 #take_back
             }
         });
-        let (names, has_own) = (skipped().map(label), method.options.name("bypass").is_some());
+        let names = skipped().map(label);
+        let own = method.options.expr("bypass").into_iter().flat_map(terms).map(text);
         quote! {
             #[allow(unused_mut)]
             let mut #bypass = #bypass;
             #(#lend)*
-            let #bypass = #bypass.holds(&[#(#names),*], #has_own);
+            let #bypass = #bypass.holds(&[#(#names),*], &[#(#own),*]);
         }
     }
 
@@ -124,6 +122,31 @@ fn label(argument: &Argument) -> TokenStream {
     let variables = argument.variables();
     let name = variables.first().unwrap_or(&argument.name).unraw().to_string();
     name.trim_start_matches('_').to_token_stream()
+}
+
+fn text(term: &Expr) -> String {
+    term.to_token_stream().to_string().split_whitespace().collect()
+}
+
+/// The parts of a type that could be generic parameters.
+fn leaves(ty: &Type) -> Vec<&Type> {
+    match ungroup(ty) {
+        Type::Reference(TypeReference { elem, .. })
+        | Type::Slice(TypeSlice { elem, .. })
+        | Type::Array(TypeArray { elem, .. }) => leaves(elem),
+        Type::Tuple(tuple) => tuple.elems.iter().flat_map(leaves).collect(),
+        Type::Path(path) => match path.path.segments.last().map(|last| &last.arguments) {
+            Some(PathArguments::AngleBracketed(list)) => {
+                let types = list.args.iter().filter_map(|argument| match argument {
+                    GenericArgument::Type(argument) => Some(argument),
+                    _ => None,
+                });
+                types.flat_map(leaves).collect()
+            }
+            _ => vec![ty],
+        },
+        _ => Vec::new(),
+    }
 }
 
 fn terms(expr: &Expr) -> Vec<&Expr> {

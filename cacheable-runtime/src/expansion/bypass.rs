@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
 use super::probe::{Otherwise, Probe};
@@ -17,6 +18,7 @@ pub struct Bypass {
 }
 
 struct Term {
+    text: &'static str,
     arguments: &'static [&'static str],
     /// A `fn(&mut Slot<Argument>) -> bool`, if the term can be evaluated outside its method.
     test: Option<Box<dyn Any + Send>>,
@@ -53,16 +55,17 @@ impl Bypass {
         }
     }
 
-    pub fn when(&mut self, holds: bool) {
-        self.holds |= holds;
+    pub fn when(&mut self, holds: impl FnOnce() -> bool) {
+        self.holds = self.holds || holds();
     }
 
     pub fn depends_on(
         &mut self,
+        text: &'static str,
         arguments: &'static [&'static str],
         test: Option<Box<dyn Any + Send>>,
     ) {
-        self.unevaluated.push(Term { arguments, test });
+        self.unevaluated.push(Term { text, arguments, test });
     }
 
     /// Evaluates the terms that use this argument. `run` gives `None` if its type is another.
@@ -74,10 +77,13 @@ impl Bypass {
     }
 
     /// A term that is about the batch's arguments but could not be evaluated may hold, so it counts,
-    /// unless the batch has a `bypass` of its own to say.
-    pub fn holds(self, arguments: &[&str], has_own: bool) -> bool {
-        let applies = |term: &Term| term.arguments.iter().all(|name| arguments.contains(name));
-        self.holds || !has_own && self.unevaluated.iter().any(applies)
+    /// unless it is among the batch's own terms.
+    pub fn holds(self, arguments: &[&str], own_terms: &[&str]) -> bool {
+        let may_hold = |term: &Term| {
+            term.arguments.iter().all(|name| arguments.contains(name))
+                && !own_terms.contains(&term.text)
+        };
+        self.holds || self.unevaluated.iter().any(may_hold)
     }
 }
 
@@ -92,9 +98,13 @@ pub fn unwrap<Argument>(slot: Slot<Argument>) -> Argument {
     slot.expect("a term puts its argument back")
 }
 
+/// The types that an argument's type is made of.
+pub struct Leaves<Tuple>(Tuple);
+pub type Leaf<T> = PhantomData<T>;
+
 /// `Any` needs `'static`, which a probe cannot ask about. Nearly every concrete type is `Unpin`, and
 /// a generic parameter seldom is.
-impl<Referent: Unpin + ?Sized> Probe<*const Referent> {
+impl<Tuple: Unpin> Probe<Leaves<Tuple>> {
     pub fn erase<Test: Any + Send>(&self, test: Test) -> Option<Box<dyn Any + Send>> {
         Some(Box::new(test))
     }

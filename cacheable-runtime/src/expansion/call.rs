@@ -42,7 +42,12 @@ impl<B: Key, K: Key, S: Cached> Types<(B, K, S)> {
     }
 
     #[inline]
-    fn register<'a>(&self, cache: &'a Cache, site: Site<B, K>, setup: Setup<B, K>) -> Method<'a, B, K, S> {
+    fn register<'a>(
+        &self,
+        cache: &'a Cache,
+        site: Site<B, K>,
+        setup: Setup<B, K>,
+    ) -> Method<'a, B, K, S> {
         Method(cache.register(site, setup, const { ItemType::of::<ItemOf<S>>() }), PhantomData)
     }
 

@@ -1,0 +1,123 @@
+//! A repository over a pool, and functions that take a connection or any executor.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+use cacheable_runtime::{Cache, cacheable};
+use sqlx::{Connection, QueryBuilder, SqliteConnection, SqliteExecutor, SqlitePool};
+
+use crate::Page;
+
+pub struct Posts {
+    pub pool: SqlitePool,
+    pub cache: Cache,
+}
+
+impl Posts {
+    #[cacheable(not_found = sqlx::Error::RowNotFound, validate = id > 0)]
+    pub async fn title(&self, id: i64) -> sqlx::Result<String> {
+        sqlx::query_scalar("SELECT title FROM posts WHERE id = ?")
+            .bind(id)
+            .fetch_one(&self.pool)
+            .await
+    }
+
+    #[cacheable(batch = title)]
+    pub async fn titles(&self, ids: &[i64]) -> sqlx::Result<HashMap<i64, String>> {
+        let mut query = QueryBuilder::new("SELECT id, title FROM posts WHERE id IN");
+        query.push_tuples(ids, |mut tuple, id| _ = tuple.push_bind(id));
+        Ok(query.build_query_as().fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
+    #[cacheable(not_found(
+        |error| matches!(error.downcast_ref(), Some(sqlx::Error::RowNotFound)),
+        || anyhow::Error::new(sqlx::Error::RowNotFound).context(format!("looking up {title}")),
+    ))]
+    pub async fn id_and_author(&self, title: &str) -> anyhow::Result<(i64, i64)> {
+        let query = sqlx::query_as("SELECT id, author FROM posts WHERE title = ?").bind(title);
+        query.fetch_one(&self.pool).await.with_context(|| format!("looking up {title}"))
+    }
+
+    #[cacheable]
+    pub async fn page(&self, author: i64, limit: i64) -> sqlx::Result<Page<String>> {
+        let query =
+            sqlx::query_scalar("SELECT title FROM posts WHERE author = ? ORDER BY id LIMIT ?");
+        let rows = query.bind(author).bind(limit).fetch_all(&self.pool).await?;
+        Ok(Page { rows, total: count(&self.pool, author).await? })
+    }
+
+    #[cacheable]
+    pub async fn scoring_over(&self, score: f64) -> sqlx::Result<Arc<[i64]>> {
+        let query = sqlx::query_scalar("SELECT id FROM posts WHERE score > ?").bind(score);
+        Ok(query.fetch_all(&self.pool).await?.into())
+    }
+}
+
+/// An executor cannot say whether it is a transaction, so this must not be given one.
+#[cacheable(skip(db), cache = Cache::global())]
+pub async fn count(db: impl SqliteExecutor<'_>, author: i64) -> sqlx::Result<i64> {
+    sqlx::query_scalar("SELECT count(*) FROM posts WHERE author = ?")
+        .bind(author)
+        .fetch_one(db)
+        .await
+}
+
+#[cacheable(skip(conn), cache = Cache::global(), bypass = conn.is_in_transaction())]
+pub async fn exists(conn: &mut SqliteConnection, id: i64) -> sqlx::Result<bool> {
+    let query = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM posts WHERE id = ?)");
+    query.bind(id).fetch_one(conn).await
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::Error::RowNotFound;
+    use sqlx::sqlite::SqlitePoolOptions;
+
+    use super::*;
+
+    async fn posts() -> sqlx::Result<Posts> {
+        let pool = SqlitePoolOptions::new().max_connections(1).connect("sqlite::memory:").await?;
+        sqlx::raw_sql(crate::SCHEMA).execute(&pool).await?;
+        Ok(Posts { pool, cache: Cache::new() })
+    }
+
+    #[tokio::test]
+    async fn the_second_round_needs_no_database() -> anyhow::Result<()> {
+        let posts = posts().await?;
+        let rounds = async move {
+            for _ in 0..2 {
+                assert_eq!(posts.title(1).await?, "First");
+                assert_eq!(posts.titles(&[1, 2, 8]).await?.len(), 2);
+                for absent in [-1, 8, 9] {
+                    assert!(matches!(posts.title(absent).await, Err(RowNotFound)));
+                }
+                assert_eq!(posts.id_and_author("Second").await?, (2, 7));
+                let error = posts.id_and_author("Third").await.unwrap_err();
+                assert_eq!(error.to_string(), "looking up Third");
+                assert!(matches!(error.downcast_ref(), Some(RowNotFound)));
+                assert_eq!(posts.page(7, 1).await?, Page { rows: vec!["First".into()], total: 2 });
+                assert_eq!(count(&posts.pool, 7).await?, 2);
+                assert_eq!(*posts.scoring_over(1.0).await?, [2]);
+                posts.pool.close().await;
+            }
+            assert!(matches!(posts.title(3).await, Err(sqlx::Error::PoolClosed)));
+            assert_eq!(posts.title_cache().stats().null_entries, 2);
+            Ok(())
+        };
+        tokio::spawn(rounds).await?
+    }
+
+    #[tokio::test]
+    async fn a_transaction_neither_reads_nor_fills_the_cache() -> anyhow::Result<()> {
+        let mut conn = posts().await?.pool.acquire().await?;
+        assert!(exists(&mut conn, 1).await?);
+
+        let mut transaction = conn.begin().await?;
+        sqlx::raw_sql("DELETE FROM posts").execute(&mut *transaction).await?;
+        assert!(!exists(&mut transaction, 1).await? && !exists(&mut transaction, 2).await?);
+        transaction.rollback().await?;
+        assert!(exists(&mut conn, 2).await?);
+        Ok(())
+    }
+}
