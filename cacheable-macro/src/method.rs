@@ -124,7 +124,7 @@ impl Method {
             self.options.key.iter().map(|part| &part.value).filter(|_| options.contains(&"key"));
         let make_error = match self.options.not_found() {
             Some(NotFound::Closures { make_it, .. }) if options.contains(&"not_found") => {
-                Some(make_it)
+                Some(&**make_it)
             }
             _ => None,
         };

@@ -86,7 +86,7 @@ pub struct Single {
 #[derive(Clone)]
 pub enum NotFound {
     Variant(Path),
-    Closures { is_it: Expr, make_it: Expr },
+    Closures { is_it: Box<Expr>, make_it: Box<Expr> },
 }
 
 #[derive(Clone)]
@@ -96,7 +96,7 @@ enum Value {
     Expr(Box<Expr>),
     Path(Path),
     Single(Box<Single>),
-    NotFound(Box<NotFound>),
+    NotFound(NotFound),
     /// Kept in `skip` or `key`.
     List,
 }
@@ -207,10 +207,10 @@ impl Options {
                 self.key = list(input, KeyPart::parse).map_err(reword)?;
                 Value::List
             }
-            Kind::NotFound => Value::NotFound(Box::new(not_found(input).ok_or_else(|| {
+            Kind::NotFound => Value::NotFound(not_found(input).ok_or_else(|| {
                 let forms = "name a unit variant, like `not_found = Error::NotFound`, or write `not_found(|error| is_it, || make_it)`";
                 Error::new(name.span(), forms)
-            })?)),
+            })?),
             Kind::Flag | Kind::Handle if input.is_empty() || input.peek(Token![,]) => {
                 Value::Flag(true)
             }
@@ -268,11 +268,9 @@ impl Parse for Single {
 
 fn not_found(input: ParseStream) -> Option<NotFound> {
     if input.peek(token::Paren) {
-        let [is_it, make_it] = <[Expr; 2]>::try_from(list(input, Expr::parse).ok()?).ok()?;
-        return Some(NotFound::Closures {
-            is_it: ungroup_expr(is_it),
-            make_it: ungroup_expr(make_it),
-        });
+        let closures = <[Expr; 2]>::try_from(list(input, Expr::parse).ok()?).ok()?;
+        let [is_it, make_it] = closures.map(ungroup_expr).map(Box::new);
+        return Some(NotFound::Closures { is_it, make_it });
     }
     input.parse::<Token![=]>().ok()?;
     match ungroup_expr(input.parse().ok()?) {

@@ -22,7 +22,7 @@ impl<K: Key> KeyPart for K {
     type Fits = ();
 }
 
-/// The same for `Value`.
+/// The same for `Value`. The compiler takes its message from either trait, depending on the type.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be cached",
     label = "the value must be `Clone + Send + Sync + 'static`",
@@ -32,8 +32,7 @@ pub trait Cacheable {
     type Fits;
 }
 
-#[diagnostic::do_not_recommend]
-impl<V: Clone + Send + Sync + 'static> Cacheable for V {
+impl<V: Value> Cacheable for V {
     type Fits = ();
 }
 

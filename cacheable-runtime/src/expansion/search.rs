@@ -6,6 +6,8 @@
 
 use std::marker::PhantomData;
 
+use super::probe::Probe;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Search<State>(PhantomData<State>);
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,8 +56,7 @@ pub trait IsFree {}
 pub trait IsDeclared {}
 
 pub mod traits {
-    use super::super::Probe;
-    use super::{Found, Search};
+    use super::{Found, Probe, Search};
 
     pub trait Present {
         fn require_field<Owner: ?Sized>(&self) {}

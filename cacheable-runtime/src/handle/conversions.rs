@@ -5,6 +5,8 @@ use std::any::TypeId;
 use crate::table::Item;
 use crate::types::{AnyItem, Layout, Value, ValueSlot, restore_ref};
 
+type Take<'a> = &'a mut dyn FnMut(&mut dyn ValueSlot);
+
 /// A layout as a handle keeps it, whose type names only the value.
 pub(crate) struct Conversions<V> {
     pub item_type: TypeId,
@@ -13,7 +15,7 @@ pub(crate) struct Conversions<V> {
     /// A copy of what is stored, unless that is a null which no value stands for.
     pub copy: fn(Option<Item<'_>>) -> Option<V>,
     /// Shows a closure the value as it is stored.
-    pub offer: fn(V, &mut dyn FnMut(&mut dyn ValueSlot)),
+    pub offer: fn(V, Take<'_>),
 }
 
 impl<V> Conversions<V> {

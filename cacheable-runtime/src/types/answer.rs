@@ -6,8 +6,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 /// What a method can cache: anything that is `Clone + Send + Sync + 'static`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cached",
+    label = "the value must be `Clone + Send + Sync + 'static`",
+    note = "derive `Clone` for it, or wrap it in an `Arc`"
+)]
 pub trait Value: Clone + Send + Sync + 'static {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Clone + Send + Sync + 'static> Value for T {}
 
 /// A return type that is known to be a `Result` or known to be none, even in generic code.
