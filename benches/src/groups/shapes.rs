@@ -96,13 +96,21 @@ impl Ours {
 
 pub fn return_types(settings: &Settings) -> Vec<Row> {
     let ours = Ours::new(2 * ROWS);
+    // A `Result` costs its caller a little, so the plain hit for these is in one too.
+    let beside_option = |work, runner| {
+        let option = Runner::each(Who::PLAIN, |&id| ours.optional_row(id));
+        beside_plain(settings, work, 1.1, &[runner, option])
+    };
     vec![
         beside_plain_hit(settings, "Hit returning `T`", 1.1, |id| ours.row(id)),
-        beside_plain_hit(settings, "Hit returning `Result<Option<T>, E>`", 1.1, |id| {
-            ours.optional_row(id)
-        }),
-        beside_plain_hit(settings, "Hit returning `Result<T, E>`", 1.1, |id| ours.fallible_row(id)),
-        beside_plain_hit(settings, "Hit with `not_found`", 1.1, |id| ours.fetch_one(id)),
+        beside_option(
+            "Hit returning `Result<T, E>`, beside `Result<Option<T>, E>`",
+            Runner::each(Who::Ours, |&id| ours.fallible_row(id)),
+        ),
+        beside_option(
+            "Hit with `not_found`, beside `Result<Option<T>, E>`",
+            Runner::each(Who::Ours, |&id| ours.fetch_one(id)),
+        ),
     ]
 }
 
