@@ -73,14 +73,9 @@ impl Rows {
         Some(found.into_item()?.get().get::<Watched>().get())
     }
 
-    fn write(
-        &self,
-        key: u64,
-        urgency: Urgency,
-        change: impl FnOnce(&mut Writer<'_, Watched>, Option<u32>),
-    ) {
-        self.0.write(self.0.shard_of(key), Default::default, |mut table, ()| {
-            let old = table.find(hash(key), |stored| stored.get() == key).map(|entry| entry.id());
+    fn write(&self, key: u64, urgency: Urgency, change: impl FnOnce(&mut Writer<'_>, Option<u32>)) {
+        self.0.write(self.0.shard_of(key), &|| (), |mut table, ()| {
+            let old = table.find(hash(key), |stored: &Watched| stored.get() == key);
             change(&mut table, old);
             table.reclaim(urgency);
         });
@@ -90,7 +85,12 @@ impl Rows {
         self.write(key, Urgency::Now, |table, old| {
             let value = &mut Some(Watched::new(value));
             table.insert(
-                NewEntry { hash: hash(key), key: Watched::new(key), value, fresh_until: 0 },
+                NewEntry {
+                    hash: hash(key),
+                    key: &mut Some(Watched::new(key)),
+                    value,
+                    fresh_until: 0,
+                },
                 old,
             );
         });
@@ -124,7 +124,7 @@ impl Rows {
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     }
 
-    /// Gives the threads with these numbers their threads, so that no writer takes itself to be alone.
+    /// Gives the threads with these numbers their hazards, so that no writer takes itself to be alone.
     fn joined_by(self, threads: usize) -> Self {
         for number in (0..=threads).rev() {
             thread_number::assign(number);

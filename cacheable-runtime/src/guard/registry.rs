@@ -200,20 +200,23 @@ impl<B: Key, K: Key> Guards<B, K> {
         })
     }
 
-    fn tenant<'a>(table: &'a Writer<'_, B::Stored>, id: u32) -> &'a Tenant<K> {
+    fn tenant<'a>(table: &'a Writer<'_>, id: u32) -> &'a Tenant<K> {
         table.get(id).and_then(|entry| entry.item()).expect("the id is a tenant's").get()
     }
 
     fn change<R>(&self, bound: B::View<'_>, change: impl FnOnce(&mut Tenant<K>) -> R) -> R {
         let (hash, mut key) = (self.hasher.hash_one(bound), Some(B::store(bound)));
         self.write(|table| {
-            let old = table.find(hash, |stored| B::matches(bound, stored)).map(|old| old.id());
+            let old = table.find(hash, |stored| B::matches(bound, stored));
             let empty = || Tenant { in_force: None, building: Vec::new() };
             let mut tenant = old.map_or_else(empty, |old| Self::tenant(table, old).clone());
             let result = change(&mut tenant);
             let is_empty = tenant.in_force.is_none() && tenant.building.is_empty();
-            if let Some(key) = key.take_if(|_| !is_empty && table.has_room()) {
-                table.insert(NewEntry { hash, key, value: &mut Some(tenant), fresh_until: 0 }, old);
+            if !is_empty && table.has_room() {
+                table.insert(
+                    NewEntry { hash, key: &mut key, value: &mut Some(tenant), fresh_until: 0 },
+                    old,
+                );
             } else if let Some(old) = old {
                 table.remove(old);
             }
@@ -222,8 +225,8 @@ impl<B: Key, K: Key> Guards<B, K> {
     }
 
     /// A filter can be large, so one that has been replaced is freed at once.
-    fn write<R>(&self, change: impl FnOnce(&mut Writer<'_, B::Stored>) -> R) -> R {
-        self.tenants.write(0, Default::default, |mut table, ()| {
+    fn write<R>(&self, change: impl FnOnce(&mut Writer<'_>) -> R) -> R {
+        self.tenants.write(0, &|| (), |mut table, ()| {
             table.reclaim(Urgency::Now);
             change(&mut table)
         })

@@ -43,14 +43,14 @@ pub(crate) struct State<K> {
 
 /// A shard whose lock is held.
 pub(crate) struct Shard<'a, K> {
-    pub store: Store<'a, K>,
+    pub store: Store<'a>,
     pub flights: &'a mut Flights<K>,
     pub holds: &'a mut Holds,
     /// The hashes of the keys that `defer` has a job for, and until when no other is to be queued.
     pub deferred: &'a mut HashMap<u64, Nanos>,
 }
 
-impl<K> Shards<K> {
+impl<K: Send + 'static> Shards<K> {
     pub fn new(bounds: Bounds, item_type: ItemType, readers: Arc<Readers<Counters>>) -> Self {
         let capacity = Box::new(Capacity::new(bounds));
         Self { table: Table::new(capacity.shards, item_type, readers), capacity }
@@ -77,7 +77,7 @@ impl<K> Shards<K> {
     pub fn lock_number<R>(&self, shard: usize, change: impl FnOnce(&mut Shard<'_, K>) -> R) -> R {
         self.table.write(
             shard,
-            || self.new_state(),
+            &|| self.new_state(),
             #[inline(always)]
             |table, State { flights, ledger, holds, deferred }| {
                 let store = Store { table, ledger, capacity: &self.capacity };

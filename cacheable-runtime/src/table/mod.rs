@@ -17,6 +17,7 @@ mod writer;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use entry::EntryType;
 pub use entry::ItemType;
 pub(crate) use entry::{Header, Item, NewEntry};
 use index::Bucket;
@@ -38,44 +39,49 @@ const SHARD_BITS_START: u32 = 36;
 /// Beside its entries, each shard keeps an `S` under its lock, and each thread keeps an `L`.
 pub(crate) struct Table<K, S, L> {
     /// A power of two of them.
-    shards: Box<[ShardCell<K, S>]>,
+    shards: Box<[ShardCell<S>]>,
     /// One less than that, at the place in a hash that picks the shard.
     mask: u64,
     readers: Arc<Readers<L>>,
-    item_type: ItemType,
+    entry_type: EntryType,
     /// Readers on any thread borrow keys, which a `Lock` alone would not ask `Sync` for.
     keys: PhantomData<K>,
 }
 
-struct ShardCell<K, S> {
+struct ShardCell<S> {
     /// The published index, as a `Root`.
-    root: AtomicPtr<Bucket<Header<K>>>,
+    root: AtomicPtr<Bucket<Header>>,
     /// Made by the first write, so that a method with few entries stays small.
-    lock: OnceBox<OwnCacheLines<Lock<Locked<K, S>>>>,
+    lock: OnceBox<OwnCacheLines<Lock<Locked<S>>>>,
 }
 
 #[repr(align(128))]
 struct OwnCacheLines<T>(T);
 
 #[repr(C)]
-struct Locked<K, S> {
-    memory: Memory<K>,
+struct Locked<S> {
+    memory: Memory,
     state: S,
 }
 
-impl<K, S> ShardCell<K, S> {
-    fn relock(&self) -> LockGuard<'_, Locked<K, S>> {
+type Held<'a, S> = LockGuard<'a, Locked<S>>;
+
+impl<S> ShardCell<S> {
+    fn relock(&self) -> Held<'_, S> {
         self.lock.get().expect("the shard has been locked before").0.lock()
     }
 }
 
 impl<K, S, L> Table<K, S, L> {
-    pub fn new(shards: usize, item_type: ItemType, readers: Arc<Readers<L>>) -> Self {
+    pub fn new(shards: usize, item_type: ItemType, readers: Arc<Readers<L>>) -> Self
+    where
+        K: Send + 'static,
+    {
         assert!(shards.is_power_of_two());
         let empty = |_| ShardCell { root: AtomicPtr::default(), lock: OnceBox::new() };
         let (mask, shards) =
             ((shards as u64 - 1) << SHARD_BITS_START, (0..shards).map(empty).collect());
-        Self { shards, mask, readers, item_type, keys: PhantomData }
+        Self { shards, mask, readers, entry_type: EntryType::of::<K>(item_type), keys: PhantomData }
     }
 
     pub fn shards(&self) -> usize {
@@ -88,7 +94,7 @@ impl<K, S, L> Table<K, S, L> {
     }
 
     #[inline(always)]
-    fn shard(&self, hash: u64) -> &ShardCell<K, S> {
+    fn shard(&self, hash: u64) -> &ShardCell<S> {
         // SAFETY: the mask keeps the number below the length.
         unsafe { self.shards.get_unchecked(self.shard_of(hash)) }
     }
@@ -105,18 +111,23 @@ impl<K, S, L: Default> Table<K, S, L> {
     pub fn write<R>(
         &self,
         shard: usize,
-        new_state: impl FnOnce() -> S,
-        change: impl FnOnce(Writer<'_, K>, &mut S) -> R,
+        new_state: &dyn Fn() -> S,
+        change: impl FnOnce(Writer<'_>, &mut S) -> R,
     ) -> R {
         let shard = &self.shards[shard];
-        let new = || {
-            let locked = Locked { memory: Memory::new(self.item_type), state: new_state() };
-            Box::new(OwnCacheLines(Lock::new(locked)))
-        };
-        let mut guard = shard.lock.get_or_init(new).0.lock();
+        let mut guard = self.lock(shard, new_state);
         let Locked { memory, state } = &mut *guard;
         let result = change(Writer { root: &shard.root, memory }, state);
         self.unlock(shard, guard);
         result
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn lock<'a>(&self, shard: &'a ShardCell<S>, new_state: &dyn Fn() -> S) -> Held<'a, S> {
+        let new = || {
+            let locked = Locked { memory: Memory::new(self.entry_type), state: new_state() };
+            Box::new(OwnCacheLines(Lock::new(locked)))
+        };
+        shard.lock.get_or_init(new).0.lock()
     }
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use super::Table;
-use super::entry::{Entry, Header, Item, ItemType};
+use super::entry::{Entry, Header, Item, Keyed, key_of};
 use super::index::{Bucket, Candidate, Root, ShortHash};
 use crate::reclaim::{Hazard, Pin, ThreadState};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -20,9 +20,9 @@ pub(crate) struct Reader<'a, K, S, L> {
 }
 
 /// An entry that is not freed while this lives, even if it is removed.
-pub(crate) struct Pinned<'a, K> {
-    header: NonNull<Header<K>>,
-    item_type: &'a ItemType,
+pub(crate) struct Pinned<'a> {
+    /// Valid only for as long as the pin.
+    entry: Entry<'a>,
     _pin: Pin<'a>,
 }
 
@@ -40,21 +40,15 @@ impl PinnedItem<'_> {
     }
 }
 
-impl<'a, K> Pinned<'a, K> {
+impl<'a> Pinned<'a> {
     #[inline(always)]
-    pub fn into_item(self) -> Option<PinnedItem<'a>>
-    where
-        K: 'a,
-    {
-        // SAFETY: the pin protects the entry, and the item is lent out only while the pin is held.
-        let item = unsafe { Entry::new(self.header, self.item_type) }.item()?;
-        Some(PinnedItem { item, _pin: self._pin })
+    pub fn into_item(self) -> Option<PinnedItem<'a>> {
+        Some(PinnedItem { item: self.entry.item()?, _pin: self._pin })
     }
 
     #[inline(always)]
-    pub fn entry(&self) -> Entry<'_, K> {
-        // SAFETY: the pin protects the entry.
-        unsafe { Entry::new(self.header, self.item_type) }
+    pub fn entry(&self) -> Entry<'_> {
+        self.entry
     }
 }
 
@@ -76,34 +70,39 @@ impl<'a, K, S, L> Reader<'a, K, S, L> {
     }
 
     #[inline(always)]
-    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool + Copy) -> Option<Pinned<'a, K>> {
+    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool + Copy) -> Option<Pinned<'a>> {
         let pin = self.thread.pin();
         let read = Read { hazard: pin.hazard(), published: &self.table.shard(hash).root };
         let hash = ShortHash::of(hash);
+        // SAFETY: `check` shows only entries that are protected, and their keys have this type.
+        let matches = move |header| matches(unsafe { &*key_of(header) });
         let header = read.find_at_once(hash, matches).unwrap_or_else(|Unsure| {
             hint::cold_path();
             read.find(hash, matches)
         })?;
-        Some(Pinned { header, item_type: &self.table.item_type, _pin: pin })
+        // SAFETY: the pin protects the entry, which is lent out only while the pin is held.
+        let entry =
+            unsafe { Entry::new(header, size_of::<Keyed<K>>(), &self.table.entry_type.item) };
+        Some(Pinned { entry, _pin: pin })
     }
 }
 
 /// One search of one shard.
-struct Read<'a, K> {
+struct Read<'a> {
     hazard: &'a Hazard,
-    published: &'a AtomicPtr<Bucket<Header<K>>>,
+    published: &'a AtomicPtr<Bucket<Header>>,
 }
 
-type Found<K> = Option<NonNull<Header<K>>>;
+type Found = Option<NonNull<Header>>;
 
-impl<K> Read<'_, K> {
+impl Read<'_> {
     /// Looks at one slot, without a loop.
     #[inline(always)]
     fn find_at_once(
         &self,
         hash: ShortHash,
-        matches: impl Fn(&K) -> bool,
-    ) -> Result<Found<K>, Unsure> {
+        matches: impl Fn(NonNull<Header>) -> bool,
+    ) -> Result<Found, Unsure> {
         let guess = Root(self.published.load(Relaxed));
         if !guess.allows_light_fence() {
             return Err(Unsure);
@@ -119,8 +118,14 @@ impl<K> Read<'_, K> {
         }
     }
 
+    /// Takes `matches` by value, so that the caller can keep the key in registers.
     #[inline(never)]
-    fn find(self, hash: ShortHash, matches: impl Fn(&K) -> bool + Copy) -> Found<K> {
+    fn find(self, hash: ShortHash, matches: impl Fn(NonNull<Header>) -> bool) -> Found {
+        self.search(hash, &matches)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn search(self, hash: ShortHash, matches: &dyn Fn(NonNull<Header>) -> bool) -> Found {
         loop {
             let guess =
                 Some(Root(self.published.load(Relaxed))).filter(|root| !root.0.is_null())?;
@@ -137,11 +142,7 @@ impl<K> Read<'_, K> {
 
     /// The index is safe to use if it is still published after it has been protected.
     #[inline(always)]
-    fn protect_index(
-        &self,
-        guess: Root<Header<K>>,
-        fence: impl Fn(),
-    ) -> Result<Root<Header<K>>, Unsure> {
+    fn protect_index(&self, guess: Root<Header>, fence: impl Fn()) -> Result<Root<Header>, Unsure> {
         self.hazard.protect_index(guess.0.addr());
         fence();
         let root = Root(self.published.load(Acquire));
@@ -152,11 +153,11 @@ impl<K> Read<'_, K> {
     #[inline(always)]
     fn check(
         &self,
-        root: Root<Header<K>>,
-        slot: &AtomicPtr<Header<K>>,
-        matches: impl Fn(&K) -> bool,
+        root: Root<Header>,
+        slot: &AtomicPtr<Header>,
+        matches: impl Fn(NonNull<Header>) -> bool,
         fence: impl Fn(),
-    ) -> Result<Found<K>, Unsure> {
+    ) -> Result<Found, Unsure> {
         let guess = slot.load(Relaxed);
         self.hazard.protect_entry(guess.addr());
         fence();
@@ -165,7 +166,7 @@ impl<K> Read<'_, K> {
         if entry != guess || self.published.load(Relaxed) != root.0 {
             return Err(Unsure);
         }
-        // SAFETY: the entry was still linked after it had been protected.
-        Ok(NonNull::new(entry).filter(|entry| matches(unsafe { &entry.as_ref().key })))
+        // It was still linked after it had been protected, and so is safe to use.
+        Ok(NonNull::new(entry).filter(|&entry| matches(entry)))
     }
 }

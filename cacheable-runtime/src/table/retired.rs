@@ -15,9 +15,9 @@ use super::entry::Header;
 use super::index::Index;
 use super::slab::Slab;
 use super::writer::Writer;
-use super::{Locked, ShardCell, Table};
+use super::{Held, ShardCell, Table};
 use crate::reclaim::{Epoch, Protected};
-use crate::sync::{LockGuard, barrier};
+use crate::sync::barrier;
 
 /// How many entries a writer drops in passing. It is few, as a thread that is descheduled meanwhile
 /// keeps them from being freed, and because allocators prefer a trickle to a burst.
@@ -35,28 +35,28 @@ pub(crate) enum Urgency {
 
 /// In the order of how often they are used, as are the fields around it.
 #[repr(C)]
-pub(super) struct Retired<K> {
+pub(super) struct Retired {
     pub recent: Vec<u32>,
     requested: Option<Urgency>,
     unreachable: Vec<u32>,
     sealed: Vec<u32>,
     /// Sealed as soon as they are replaced.
-    indexes: Vec<Index<Header<K>>>,
+    indexes: Vec<Index<Header>>,
     /// When the last of `sealed` and `indexes` was unlinked, or `None` if that is yet to be noted.
     epoch: Option<Epoch>,
-    fences: Fences<K>,
+    fences: Fences,
 }
 
-enum Fences<K> {
+enum Fences {
     Light,
     Full,
     /// Full from now on, but readers with light ones may be in the published index.
-    Changing(Vec<Index<Header<K>>>),
+    Changing(Vec<Index<Header>>),
     /// Full, after light ones. The indexes from that time are never freed.
-    Changed(#[expect(dead_code, reason = "dropped with the table")] Vec<Index<Header<K>>>),
+    Changed(#[expect(dead_code, reason = "dropped with the table")] Vec<Index<Header>>),
 }
 
-impl<K> Retired<K> {
+impl Retired {
     pub fn new() -> Self {
         Self {
             recent: Vec::new(),
@@ -78,7 +78,7 @@ impl<K> Retired<K> {
         self.requested = self.requested.max(Some(urgency));
     }
 
-    pub fn add_index(&mut self, index: Index<Header<K>>) {
+    pub fn add_index(&mut self, index: Index<Header>) {
         if let Fences::Changing(kept) = &mut self.fences {
             kept.push(index);
             self.fences = Fences::Changed(mem::take(kept));
@@ -110,7 +110,7 @@ impl<K> Retired<K> {
     }
 
     /// Frees what is sealed and not protected, short of dropping it.
-    fn release(&mut self, slab: &mut Slab<K>, protected: &Protected) {
+    fn release(&mut self, slab: &mut Slab, protected: &Protected) {
         self.indexes.retain(|index| {
             let roots = [true, false].map(|light| index.root().with_light_fence(light));
             roots.iter().any(|root| protected.contains(root.0.addr()))
@@ -129,12 +129,10 @@ impl<K> Retired<K> {
     }
 }
 
-type Held<'a, K, S> = LockGuard<'a, Locked<K, S>>;
-
 impl<K, S, L: Default> Table<K, S, L> {
     /// Releases the lock, and frees what is due.
     #[inline(always)]
-    pub(super) fn unlock<'a>(&self, shard: &'a ShardCell<K, S>, mut guard: Held<'a, K, S>) {
+    pub(super) fn unlock<'a>(&self, shard: &'a ShardCell<S>, mut guard: Held<'a, S>) {
         let memory = &mut guard.memory;
         if memory.slab.needs_drop() && !memory.retired.recent.is_empty() && self.readers.is_alone()
         {
@@ -147,7 +145,7 @@ impl<K, S, L: Default> Table<K, S, L> {
     }
 
     #[inline(never)]
-    fn reclaim<'a>(&self, shard: &'a ShardCell<K, S>, mut guard: Held<'a, K, S>) {
+    fn reclaim<'a>(&self, shard: &'a ShardCell<S>, mut guard: Held<'a, S>) {
         let urgency = guard.memory.retired.requested.take();
         if urgency == Some(Urgency::Now) {
             guard.memory.retired.seal();
@@ -190,11 +188,7 @@ impl<K, S, L: Default> Table<K, S, L> {
         }
     }
 
-    fn release_sealed<'a>(
-        &self,
-        shard: &'a ShardCell<K, S>,
-        mut guard: Held<'a, K, S>,
-    ) -> Held<'a, K, S> {
+    fn release_sealed<'a>(&self, shard: &'a ShardCell<S>, mut guard: Held<'a, S>) -> Held<'a, S> {
         loop {
             let memory = &mut guard.memory;
             let retired = &mut memory.retired;
@@ -225,9 +219,9 @@ impl<K, S, L: Default> Table<K, S, L> {
 /// Unreachable entries that one thread has taken to drop. It finishes the job if one panics.
 struct DropBatch<'a, K, S, L: Default> {
     table: &'a Table<K, S, L>,
-    shard: &'a ShardCell<K, S>,
+    shard: &'a ShardCell<S>,
     is_dropping: &'a AtomicBool,
-    entries: SmallVec<[(u32, NonNull<Header<K>>); DROPS_PER_LOCK]>,
+    entries: SmallVec<[(u32, NonNull<Header>); DROPS_PER_LOCK]>,
     dropped: usize,
 }
 
@@ -236,11 +230,11 @@ impl<K, S, L: Default> DropBatch<'_, K, S, L> {
         while let Some(&(_, entry)) = self.entries.get(self.dropped) {
             self.dropped += 1;
             // SAFETY: no reader can reach it, only this thread has it, and its block is not empty.
-            unsafe { self.table.item_type.drop_entry(entry) };
+            unsafe { self.table.entry_type.drop_entry(entry) };
         }
     }
 
-    fn vacate(&mut self, slab: &mut Slab<K>) {
+    fn vacate(&mut self, slab: &mut Slab) {
         // SAFETY: these have been dropped.
         self.entries.drain(..self.dropped).for_each(|(id, _)| unsafe { slab.vacate(id) });
         self.dropped = 0;

@@ -3,11 +3,10 @@
 //! A new entry takes the lowest vacant place, so that the high blocks of a shrinking table empty.
 
 use std::alloc::{self, Layout};
-use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::{iter, mem};
 
-use super::entry::{Header, ItemType, MAX_IDS, NewEntry};
+use super::entry::{EntryType, Header, MAX_IDS, NewEntry};
 
 /// Places are allocated this many at a time.
 pub(crate) const BLOCK: u32 = 16;
@@ -24,15 +23,14 @@ struct Block {
     kept: u16,
 }
 
-pub(super) struct Slab<K> {
+pub(super) struct Slab {
     blocks: Vec<Block>,
     /// A bit for each block that has a vacant place. None is set in a word before `first_open`.
     open: Vec<u64>,
     first_open: u32,
     len: u32,
     place: Layout,
-    pub item_type: ItemType,
-    keys: PhantomData<K>,
+    pub entry_type: EntryType,
 }
 
 #[inline]
@@ -47,16 +45,15 @@ fn ids_in(block: usize, marks: u16) -> impl Iterator<Item = u32> {
     remaining.map(move |marks| block as u32 * BLOCK + marks.trailing_zeros())
 }
 
-impl<K> Slab<K> {
-    pub fn new(item_type: ItemType) -> Self {
+impl Slab {
+    pub fn new(entry_type: EntryType) -> Self {
         Self {
             blocks: Vec::new(),
             open: Vec::new(),
             first_open: 0,
             len: 0,
-            place: item_type.entry_layout::<K>(),
-            item_type,
-            keys: PhantomData,
+            place: entry_type.layout(),
+            entry_type,
         }
     }
 
@@ -73,7 +70,7 @@ impl<K> Slab<K> {
 
     #[inline]
     pub fn needs_drop(&self) -> bool {
-        mem::needs_drop::<K>() || self.item_type.needs_drop
+        self.entry_type.needs_drop
     }
 
     fn block_layout(&self) -> Layout {
@@ -83,7 +80,7 @@ impl<K> Slab<K> {
 
     /// The place of an id in an allocated block.
     #[inline(always)]
-    pub fn address(&self, id: u32) -> NonNull<Header<K>> {
+    pub fn address(&self, id: u32) -> NonNull<Header> {
         let (block, place) = split(id);
         let first = self.blocks[block].first.expect("the block is allocated");
         // SAFETY: `split` gives only places within a block.
@@ -92,7 +89,7 @@ impl<K> Slab<K> {
 
     /// A live entry.
     #[inline]
-    pub fn get(&self, id: u32) -> Option<NonNull<Header<K>>> {
+    pub fn get(&self, id: u32) -> Option<NonNull<Header>> {
         let (block, place) = split(id);
         (self.blocks.get(block)?.live >> place & 1 == 1).then(|| self.address(id))
     }
@@ -110,13 +107,13 @@ impl<K> Slab<K> {
     }
 
     #[inline(always)]
-    pub fn insert(&mut self, entry: NewEntry<'_, K>) -> (u32, NonNull<Header<K>>) {
+    pub fn insert(&mut self, entry: NewEntry<'_>) -> (u32, NonNull<Header>) {
         let number = self.open_block();
         let place = self.blocks[number].filled.trailing_ones();
         let id = number as u32 * BLOCK + place;
         let address = self.address(id);
         // SAFETY: nobody points to a vacant place.
-        unsafe { self.item_type.write(address, entry, id) };
+        unsafe { self.entry_type.write(address, entry, id) };
         let block = &mut self.blocks[number];
         block.filled |= 1 << place;
         block.live |= 1 << place;
@@ -223,19 +220,19 @@ impl<K> Slab<K> {
             {
                 self.blocks[number].filled &= !(1 << split(id).1);
                 // SAFETY: the place was filled, and a slab is dropped only once it is out of reach.
-                unsafe { self.item_type.drop_entry(self.address(id)) };
+                unsafe { self.entry_type.drop_entry(self.address(id)) };
             }
             self.blocks[number].filled = 0;
         }
     }
 }
 
-impl<K> Drop for Slab<K> {
+impl Drop for Slab {
     fn drop(&mut self) {
         /// Finishes the job if an entry's `Drop` panics, as a `Vec` would.
-        struct Rest<'a, K>(&'a mut Slab<K>);
+        struct Rest<'a>(&'a mut Slab);
 
-        impl<K> Drop for Rest<'_, K> {
+        impl Drop for Rest<'_> {
             fn drop(&mut self) {
                 self.0.drop_entries();
                 self.0.shrink();

@@ -1,9 +1,10 @@
 //! Changing one shard of a table, under its lock.
 
+use std::any::TypeId;
 use std::mem;
 use std::ptr::NonNull;
 
-use super::entry::{Entry, Header, ItemType, NewEntry};
+use super::entry::{Entry, EntryType, Header, NewEntry, key_of};
 use super::index::{Bucket, Index, Root, ShortHash};
 use super::retired::{Retired, Urgency};
 use super::slab::{BLOCK, Slab};
@@ -15,43 +16,43 @@ const REBUILD_STEP: usize = 128;
 
 /// What one shard's entries live in.
 #[repr(C)]
-pub(super) struct Memory<K> {
+pub(super) struct Memory {
     /// `None` while the shard has no entry.
-    index: Option<Index<Header<K>>>,
-    rebuild: Option<Box<Rebuild<K>>>,
-    pub slab: Slab<K>,
-    pub retired: Retired<K>,
+    index: Option<Index<Header>>,
+    rebuild: Option<Box<Rebuild>>,
+    pub slab: Slab,
+    pub retired: Retired,
 }
 
-// SAFETY: its pointers lead only to what it owns: keys, and items, which are always `Send`.
-unsafe impl<K: Send> Send for Memory<K> {}
+// SAFETY: its pointers lead only to what it owns: keys and items, which are always `Send`.
+unsafe impl Send for Memory {}
 
 /// An index of another size, filled a little at a time so that no one writer pays for all of it.
 /// Readers do not see it until it is complete.
-struct Rebuild<K> {
-    index: Index<Header<K>>,
+struct Rebuild {
+    index: Index<Header>,
     /// It has the live entries with lower ids.
     end: u32,
 }
 
-impl<K> Rebuild<K> {
+impl Rebuild {
     fn with_room(entries: usize) -> Box<Self> {
         Box::new(Self { index: Index::with_room(entries), end: 0 })
     }
 }
 
-impl<K> Memory<K> {
-    pub fn new(item_type: ItemType) -> Self {
-        Self { index: None, rebuild: None, slab: Slab::new(item_type), retired: Retired::new() }
+impl Memory {
+    pub fn new(entry_type: EntryType) -> Self {
+        Self { index: None, rebuild: None, slab: Slab::new(entry_type), retired: Retired::new() }
     }
 }
 
-pub(crate) struct Writer<'a, K> {
-    pub(super) root: &'a AtomicPtr<Bucket<Header<K>>>,
-    pub(super) memory: &'a mut Memory<K>,
+pub(crate) struct Writer<'a> {
+    pub(super) root: &'a AtomicPtr<Bucket<Header>>,
+    pub(super) memory: &'a mut Memory,
 }
 
-impl<K> Writer<'_, K> {
+impl Writer<'_> {
     #[inline]
     pub fn len(&self) -> usize {
         self.memory.slab.len()
@@ -79,20 +80,27 @@ impl<K> Writer<'_, K> {
     }
 
     #[inline]
-    pub fn get(&self, id: u32) -> Option<Entry<'_, K>> {
-        let slab = &self.memory.slab;
+    pub fn get(&self, id: u32) -> Option<Entry<'_>> {
+        let (header, entry_type) = (self.memory.slab.get(id)?, &self.memory.slab.entry_type);
         // SAFETY: only the writer retires entries, and it is borrowed.
-        slab.get(id).map(|header| unsafe { Entry::new(header, &slab.item_type) })
+        Some(unsafe { Entry::new(header, entry_type.keyed_size(), &entry_type.item) })
     }
 
+    /// Returns the entry's id. `K` must be the table's.
     #[inline(always)]
-    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<Entry<'_, K>> {
+    pub fn find<K: 'static>(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<u32> {
+        assert!(self.memory.slab.entry_type.key == const { TypeId::of::<K>() });
+        // SAFETY: `search` shows only live entries, and their keys have this type.
+        self.search(hash, &|header| matches(unsafe { &*key_of(header) }))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn search(&self, hash: u64, matches: &dyn Fn(NonNull<Header>) -> bool) -> Option<u32> {
         // SAFETY: only the writer retires the index or its entries, and it is borrowed.
         unsafe {
             self.memory.index.as_ref()?.root().search(ShortHash::of(hash), |slot| {
                 let header = NonNull::new(slot.load(Relaxed))?;
-                let entry = Entry::new(header, &self.memory.slab.item_type);
-                matches(&entry.key).then_some(entry)
+                matches(header).then(|| header.as_ref().id())
             })
         }
     }
@@ -100,7 +108,7 @@ impl<K> Writer<'_, K> {
     /// Adds an entry and returns its id. It takes the place of `replaced`, an entry of the same
     /// hash, in such a way that a reader finds one or the other.
     #[inline(always)]
-    pub fn insert(&mut self, entry: NewEntry<'_, K>, replaced: Option<u32>) -> u32 {
+    pub fn insert(&mut self, entry: NewEntry<'_>, replaced: Option<u32>) -> u32 {
         let hash = ShortHash::of(entry.hash);
         let Memory { index, rebuild, slab, .. } = &*self.memory;
         if rebuild.is_some() || index.as_ref().is_none_or(|index| slab.len() >= index.room()) {
@@ -128,14 +136,14 @@ impl<K> Writer<'_, K> {
     }
 
     #[inline(always)]
-    fn locate(&self, id: u32) -> (ShortHash, NonNull<Header<K>>) {
+    fn locate(&self, id: u32) -> (ShortHash, NonNull<Header>) {
         let header = self.memory.slab.get(id).expect("the id is a live entry's");
         // SAFETY: a live entry is valid.
         (unsafe { header.as_ref() }.hash(), header)
     }
 
     #[inline(always)]
-    fn unlink(&mut self, id: u32, successor: Option<NonNull<Header<K>>>) {
+    fn unlink(&mut self, id: u32, successor: Option<NonNull<Header>>) {
         let (hash, header) = self.locate(id);
         let Memory { index, rebuild, slab, retired } = &mut *self.memory;
         index.as_mut().expect("a live entry is in the index").unlink(hash, header, successor);
@@ -210,7 +218,7 @@ impl<K> Writer<'_, K> {
         }
     }
 
-    fn publish(&mut self, index: Option<Index<Header<K>>>) {
+    fn publish(&mut self, index: Option<Index<Header>>) {
         let old = mem::replace(&mut self.memory.index, index);
         self.show_index();
         if let Some(old) = old {

@@ -5,6 +5,7 @@ mod expiry;
 mod lifetime;
 mod room;
 
+use std::any::Any;
 use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -26,7 +27,7 @@ const SWEEP_LIMIT: usize = 64;
 /// However small the cache, this many removals share a heavy fence.
 const MIN_REMOVALS_PER_BATCH: usize = 16;
 
-impl<K> Header<K> {
+impl Header {
     /// All that a hit does for eviction. A hot entry is not written to at all.
     #[inline(always)]
     pub fn touch(&self) {
@@ -95,23 +96,24 @@ impl Ledger {
     }
 }
 
-pub(crate) struct Store<'a, K> {
-    pub(super) table: Writer<'a, K>,
+pub(crate) struct Store<'a> {
+    pub(super) table: Writer<'a>,
     pub(super) ledger: &'a mut Ledger,
     pub(super) capacity: &'a Capacity,
 }
 
 /// An entry that is about to be stored.
-struct New<'a, K> {
+struct New<'a> {
     hash: u64,
-    key: &'a mut Option<K>,
+    key: &'a mut dyn Any,
     value: &'a mut dyn ValueSlot,
     retention: &'a Retention,
+    /// What it counts for, once that is known.
     weight: u32,
 }
 
 #[inline(always)]
-fn live<'a, K>(table: &'a Writer<'_, K>, id: u32) -> &'a Header<K> {
+fn live<'a>(table: &'a Writer<'_>, id: u32) -> &'a Header {
     table.get(id).expect("the id is a live entry's").header()
 }
 
@@ -131,10 +133,10 @@ fn kind_of(is_null: bool) -> Kind {
     if is_null { Kind::Null } else { Kind::Value }
 }
 
-impl<K> Store<'_, K> {
+impl Store<'_> {
     #[inline(always)]
-    pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<u32> {
-        self.table.find(hash, matches).map(|entry| entry.id())
+    pub fn find<K: Any>(&self, hash: u64, matches: impl Fn(&K) -> bool) -> Option<u32> {
+        self.table.find(hash, matches)
     }
 
     pub fn freshness(&self, id: u32, now: Nanos) -> Freshness {
@@ -158,25 +160,37 @@ impl<K> Store<'_, K> {
     ///
     /// With `may_ask`, it may instead change nothing and ask for room from other shards.
     #[inline(always)]
-    pub fn insert<S: Key<Stored = K>>(
+    pub fn insert<S: Key>(
         &mut self,
         hash: u64,
-        key: &mut Option<K>,
+        key: &mut Option<S::Stored>,
         value: &mut dyn ValueSlot,
         retention: Option<&Retention>,
         may_ask: bool,
     ) -> Result<Insertion, Shortfall> {
         let Some(view) = key.as_ref().map(S::view) else { return Ok(Insertion::NotStored) };
         let old = self.find(hash, |stored| S::matches(view, stored));
-        let Some(retention) = retention.filter(|_| self.table.has_room()) else {
+        let Some(retention) = retention else { return Ok(self.refuse(old, Insertion::NotStored)) };
+        let key_bytes = size_of_key(view).unwrap_or(u32::MAX);
+        self.insert_new(old, New { hash, key, value, retention, weight: 0 }, key_bytes, may_ask)
+    }
+
+    fn insert_new(
+        &mut self,
+        old: Option<u32>,
+        mut new: New<'_>,
+        key_bytes: u32,
+        may_ask: bool,
+    ) -> Result<Insertion, Shortfall> {
+        let (retention, kind) = (new.retention, kind_of(new.retention.is_null));
+        if !self.table.has_room() {
             return Ok(self.refuse(old, Insertion::NotStored));
-        };
-        let (kind, key_bytes) = (kind_of(retention.is_null), size_of_key(view).unwrap_or(u32::MAX));
+        }
         let Some(weight) = self.capacity.charge(kind, retention.weight, key_bytes) else {
             let why = if retention.is_null { Insertion::NotStored } else { Insertion::TooHeavy };
             return Ok(self.refuse(old, why));
         };
-        let new = New { hash, key, value, retention, weight };
+        new.weight = weight;
         if let Some(old) = old {
             return self.replace(old, new, may_ask);
         }
@@ -191,12 +205,7 @@ impl<K> Store<'_, K> {
 
     /// `old` stays in the table until the new entry takes its slot, so that no reader misses both.
     #[inline(never)]
-    fn replace(
-        &mut self,
-        old: u32,
-        new: New<'_, K>,
-        may_ask: bool,
-    ) -> Result<Insertion, Shortfall> {
+    fn replace(&mut self, old: u32, new: New<'_>, may_ask: bool) -> Result<Insertion, Shortfall> {
         let (kind, now, weight) = (kind_of(new.retention.is_null), new.retention.now, new.weight);
         let (old_kind, old_weight) = (self.kind(old), weight_of(&self.ledger.weights, old));
         // A value that grew may need room, and must not be evicted to make it.
@@ -223,7 +232,7 @@ impl<K> Store<'_, K> {
 
     /// Evicts until a new entry fits, and adds it at the start of the eviction order.
     #[inline(always)]
-    fn evict_and_add(&mut self, new: New<'_, K>, replaced: Option<u32>) {
+    fn evict_and_add(&mut self, new: New<'_>, replaced: Option<u32>) {
         let (kind, hash, weight) = (kind_of(new.retention.is_null), new.hash, new.weight);
         while self.ledger.totals[kind as usize].slack < weight.into() {
             self.evict(kind);
@@ -234,10 +243,9 @@ impl<K> Store<'_, K> {
     }
 
     #[inline(always)]
-    fn add(&mut self, new: New<'_, K>, replaced: Option<u32>) -> u32 {
+    fn add(&mut self, new: New<'_>, replaced: Option<u32>) -> u32 {
         let New { hash, key, value, retention, weight } = new;
-        let (key, fresh_until) =
-            (key.take().expect("it was there"), retention.lifetime.fresh_until());
+        let fresh_until = retention.lifetime.fresh_until();
         let id = self.table.insert(NewEntry { hash, key, value, fresh_until }, replaced);
         let ledger = &mut *self.ledger;
         ledger.weights.set(id, NonZeroU32::new(weight).filter(|_| weight > 1));
@@ -262,7 +270,6 @@ impl<K> Store<'_, K> {
         why
     }
 
-    #[inline]
     pub fn remove(&mut self, id: u32) {
         self.forget(id);
         self.table.remove(id);

@@ -10,9 +10,9 @@ use crate::shard::policy::{self, Kind};
 use crate::table::Writer;
 
 /// The entries as the eviction policy sees them.
-struct Candidates<'a, 'w, K>(&'a Writer<'w, K>, &'a Column<NonZeroU32>);
+struct Candidates<'a, 'w>(&'a Writer<'w>, &'a Column<NonZeroU32>);
 
-impl<K> policy::Entries for Candidates<'_, '_, K> {
+impl policy::Entries for Candidates<'_, '_> {
     #[inline(always)]
     fn uses(&self, id: u32) -> &AtomicU8 {
         &live(self.0, id).uses
@@ -29,7 +29,7 @@ impl<K> policy::Entries for Candidates<'_, '_, K> {
     }
 }
 
-impl<K> Store<'_, K> {
+impl Store<'_> {
     /// Takes what room the budget has, and returns whether evicting here would make the rest.
     /// `credit` is the weight of an entry that is about to go anyway.
     #[inline(always)]
