@@ -74,11 +74,12 @@ impl Rows {
     }
 
     fn write(&self, key: u64, urgency: Urgency, change: impl FnOnce(&mut Writer<'_>, Option<u32>)) {
-        self.0.write(self.0.shard_of(key), &|| (), |mut table, ()| {
-            let old = table.find(hash(key), |stored: &Watched| stored.get() == key);
-            change(&mut table, old);
-            table.reclaim(urgency);
-        });
+        let mut guard = self.0.lock(self.0.shard_of(key), || ());
+        let (mut table, ()) = guard.parts();
+        let old = table.find(hash(key), |stored: &Watched| stored.get() == key);
+        change(&mut table, old);
+        table.reclaim(urgency);
+        guard.unlock();
     }
 
     fn put(&self, key: u64, value: u64) {

@@ -226,9 +226,11 @@ impl<B: Key, K: Key> Guards<B, K> {
 
     /// A filter can be large, so one that has been replaced is freed at once.
     fn write<R>(&self, change: impl FnOnce(&mut Writer<'_>) -> R) -> R {
-        self.tenants.write(0, &|| (), |mut table, ()| {
-            table.reclaim(Urgency::Now);
-            change(&mut table)
-        })
+        let mut guard = self.tenants.lock(0, || ());
+        let (mut table, ()) = guard.parts();
+        table.reclaim(Urgency::Now);
+        let result = change(&mut table);
+        guard.unlock();
+        result
     }
 }

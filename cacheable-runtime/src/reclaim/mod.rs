@@ -15,7 +15,7 @@ pub(crate) use hazard::{Hazard, Pin};
 use per_thread::PerThread;
 use smallvec::SmallVec;
 
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicU64, AtomicUsize, fence};
 use crate::sync::barrier;
 
@@ -109,7 +109,8 @@ impl<T: Default> Readers<T> {
     /// Makes a heavy fence, and returns whether that worked.
     #[must_use]
     pub fn fence_all(&self) -> bool {
-        let number = self.barriers.started.fetch_add(1, AcqRel) + 1;
+        // The fence makes this acquire the removals of every earlier `epoch`.
+        let number = self.barriers.started.fetch_add(1, Relaxed) + 1;
         let has_worked = barrier::heavy();
         if has_worked {
             self.barriers.finished.fetch_max(number, Release);

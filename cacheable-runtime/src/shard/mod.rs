@@ -24,7 +24,7 @@ pub(crate) use store::{Aging, Freshness, Insertion, Lifetime, Retention, Store};
 
 use crate::reclaim::Readers;
 use crate::stats::Counters;
-use crate::table::{ItemType, Table};
+use crate::table::{ItemType, ShardGuard, Table};
 use crate::time::Nanos;
 
 pub(crate) struct Shards<K> {
@@ -75,15 +75,21 @@ impl<K: Send + 'static> Shards<K> {
 
     #[inline(always)]
     pub fn lock_number<R>(&self, shard: usize, change: impl FnOnce(&mut Shard<'_, K>) -> R) -> R {
-        self.table.write(
-            shard,
-            &|| self.new_state(),
-            #[inline(always)]
-            |table, State { flights, ledger, holds, deferred }| {
-                let store = Store { table, ledger, capacity: &self.capacity };
-                change(&mut Shard { store, flights, holds, deferred })
-            },
-        )
+        let mut guard = self.guard(shard);
+        let result = change(&mut self.open(&mut guard));
+        guard.unlock();
+        result
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn guard(&self, shard: usize) -> ShardGuard<'_, State<K>, Counters> {
+        self.table.lock(shard, || self.new_state())
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn open<'a>(&'a self, guard: &'a mut ShardGuard<'_, State<K>, Counters>) -> Shard<'a, K> {
+        let (table, State { flights, ledger, holds, deferred }) = guard.parts();
+        Shard { store: Store { table, ledger, capacity: &self.capacity }, flights, holds, deferred }
     }
 
     #[cold]

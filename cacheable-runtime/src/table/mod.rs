@@ -105,29 +105,31 @@ impl<K, S, L> Table<K, S, L> {
     }
 }
 
-impl<K, S, L: Default> Table<K, S, L> {
-    /// Runs `change` under a shard's lock, then frees what is due, which runs users' `Drop`.
-    #[inline(always)]
-    pub fn write<R>(
-        &self,
-        shard: usize,
-        new_state: &dyn Fn() -> S,
-        change: impl FnOnce(Writer<'_>, &mut S) -> R,
-    ) -> R {
-        let shard = &self.shards[shard];
-        let mut guard = self.lock(shard, new_state);
-        let Locked { memory, state } = &mut *guard;
-        let result = change(Writer { root: &shard.root, memory }, state);
-        self.unlock(shard, guard);
-        result
-    }
-
+impl<K, S, L> Table<K, S, L> {
+    /// `new_state` runs if the shard has never been locked.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn lock<'a>(&self, shard: &'a ShardCell<S>, new_state: &dyn Fn() -> S) -> Held<'a, S> {
+    pub fn lock(&self, shard: usize, new_state: impl FnOnce() -> S) -> ShardGuard<'_, S, L> {
+        let (cell, Self { entry_type, readers, .. }) = (&self.shards[shard], self);
         let new = || {
-            let locked = Locked { memory: Memory::new(self.entry_type), state: new_state() };
+            let locked = Locked { memory: Memory::new(*entry_type), state: new_state() };
             Box::new(OwnCacheLines(Lock::new(locked)))
         };
-        shard.lock.get_or_init(new).0.lock()
+        ShardGuard { held: cell.lock.get_or_init(new).0.lock(), cell, readers }
+    }
+}
+
+/// A shard whose lock is held. Merely dropping it, as a panic does, leaves the freeing for later.
+#[must_use = "end with `unlock`"]
+pub(crate) struct ShardGuard<'a, S, L> {
+    held: Held<'a, S>,
+    cell: &'a ShardCell<S>,
+    readers: &'a Readers<L>,
+}
+
+impl<S, L> ShardGuard<'_, S, L> {
+    #[inline(always)]
+    pub fn parts(&mut self) -> (Writer<'_>, &mut S) {
+        let Locked { memory, state } = &mut *self.held;
+        (Writer { root: &self.cell.root, memory }, state)
     }
 }

@@ -56,7 +56,7 @@ impl<'a> Pinned<'a> {
 struct Unsure;
 
 impl<K, S, L: Default> Table<K, S, L> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn reader(&self) -> Reader<'_, K, S, L> {
         Reader { table: self, thread: self.readers.this_thread(), stays_on_thread: PhantomData }
     }
@@ -69,7 +69,7 @@ impl<'a, K, S, L> Reader<'a, K, S, L> {
         &self.thread.local
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn find(&self, hash: u64, matches: impl Fn(&K) -> bool + Copy) -> Option<Pinned<'a>> {
         let pin = self.thread.pin();
         let read = Read { hazard: pin.hazard(), published: &self.table.shard(hash).root };

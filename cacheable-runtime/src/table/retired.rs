@@ -6,17 +6,16 @@
 
 use std::mem;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use super::entry::Header;
+use super::entry::{EntryType, Header};
 use super::index::Index;
 use super::slab::Slab;
-use super::writer::Writer;
-use super::{Held, ShardCell, Table};
-use crate::reclaim::{Epoch, Protected};
+use super::writer::{Memory, Writer};
+use super::{Held, ShardCell, ShardGuard};
+use crate::reclaim::{Epoch, Protected, Readers};
 use crate::sync::barrier;
 
 /// How many entries a writer drops in passing. It is few, as a thread that is descheduled meanwhile
@@ -129,128 +128,137 @@ impl Retired {
     }
 }
 
-impl<K, S, L: Default> Table<K, S, L> {
-    /// Releases the lock, and frees what is due.
-    #[inline(always)]
-    pub(super) fn unlock<'a>(&self, shard: &'a ShardCell<S>, mut guard: Held<'a, S>) {
-        let memory = &mut guard.memory;
-        if memory.slab.needs_drop() && !memory.retired.recent.is_empty() && self.readers.is_alone()
-        {
+impl<S, L: Default> ShardGuard<'_, S, L> {
+    /// Releases the lock, and frees what is due, which runs users' `Drop`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn unlock(mut self) {
+        let Memory { slab, retired, .. } = &mut self.held.memory;
+        if slab.needs_drop() && !retired.recent.is_empty() && self.readers.is_alone() {
             // That takes no heavy fence, so there is nothing to gain by waiting.
-            memory.retired.request(Urgency::Now);
+            retired.request(Urgency::Now);
         }
-        if memory.retired.requested.is_some() || !memory.retired.unreachable.is_empty() {
-            self.reclaim(shard, guard);
+        if retired.requested.is_some() || !retired.unreachable.is_empty() {
+            self.cell.reclaim(self.held, self.readers);
         }
     }
+}
 
+impl<S> ShardCell<S> {
     #[inline(never)]
-    fn reclaim<'a>(&self, shard: &'a ShardCell<S>, mut guard: Held<'a, S>) {
-        let urgency = guard.memory.retired.requested.take();
+    fn reclaim<'a, L: Default>(&'a self, mut held: Held<'a, S>, readers: &Readers<L>) {
+        let urgency = held.memory.retired.requested.take();
         if urgency == Some(Urgency::Now) {
-            guard.memory.retired.seal();
+            held.memory.retired.seal();
         }
         if urgency.is_some() {
-            guard = self.release_sealed(shard, guard);
-            let retired = &mut guard.memory.retired;
+            held = self.release_sealed(held, readers);
+            let retired = &mut held.memory.retired;
             retired.seal();
             if !retired.sealed.is_empty() {
-                retired.epoch.get_or_insert_with(|| self.readers.epoch());
+                retired.epoch.get_or_insert_with(|| readers.epoch());
             }
         }
         // A `Drop` that writes to this table leaves its removals to later writes, or it could recurse.
-        let is_dropping = &self.readers.this_thread().is_dropping;
-        if guard.memory.retired.unreachable.is_empty() || is_dropping.load(Relaxed) {
+        let is_dropping = &readers.this_thread().is_dropping;
+        if held.memory.retired.unreachable.is_empty() || is_dropping.load(Relaxed) {
             return;
         }
         is_dropping.store(true, Relaxed);
         let (mut left, per_lock) = match urgency {
-            Some(Urgency::Now) => (guard.memory.retired.unreachable.len(), DROPS_PER_LOCK),
+            Some(Urgency::Now) => (held.memory.retired.unreachable.len(), DROPS_PER_LOCK),
             _ => (DROPS_PER_WRITE, DROPS_PER_WRITE),
         };
-        let entries = SmallVec::new();
-        let mut batch = DropBatch { table: self, shard, is_dropping, entries, dropped: 0 };
+        let mut dropping = Dropping { shard: self, readers, taken: Taken::default() };
         loop {
-            let memory = &mut guard.memory;
-            batch.vacate(&mut memory.slab);
-            while batch.entries.len() < left.min(per_lock)
-                && let Some(id) = memory.retired.unreachable.pop()
-            {
-                batch.entries.push((id, memory.slab.address(id)));
-            }
-            if batch.entries.is_empty() {
+            let taken = dropping.taken.exchange(&mut held.memory, left.min(per_lock));
+            if taken == 0 {
                 return;
             }
-            left -= batch.entries.len();
-            drop(guard);
-            batch.drop_entries();
-            guard = shard.relock();
+            left -= taken;
+            let entry_type = held.memory.slab.entry_type;
+            drop(held);
+            dropping.taken.drop_all(&entry_type);
+            held = self.relock();
         }
     }
 
-    fn release_sealed<'a>(&self, shard: &'a ShardCell<S>, mut guard: Held<'a, S>) -> Held<'a, S> {
+    fn release_sealed<'a, L: Default>(
+        &'a self,
+        mut held: Held<'a, S>,
+        readers: &Readers<L>,
+    ) -> Held<'a, S> {
         loop {
-            let memory = &mut guard.memory;
-            let retired = &mut memory.retired;
+            let Memory { slab, retired, .. } = &mut held.memory;
             if retired.sealed.is_empty() && retired.indexes.is_empty() {
-                return guard;
+                return held;
             }
             let protected = match retired.allows_light_fence() {
                 true => {
-                    let epoch = *retired.epoch.get_or_insert_with(|| self.readers.epoch());
-                    self.readers.protected_since(epoch)
+                    readers.protected_since(*retired.epoch.get_or_insert_with(|| readers.epoch()))
                 }
-                false => Some(self.readers.protected()),
+                false => Some(readers.protected()),
             };
             if let Some(protected) = protected {
-                retired.release(&mut memory.slab, &protected);
-                return guard;
+                retired.release(slab, &protected);
+                return held;
             }
-            drop(guard);
-            let has_worked = self.readers.fence_all();
-            guard = shard.relock();
+            drop(held);
+            let has_worked = readers.fence_all();
+            held = self.relock();
             if !has_worked {
-                Writer { root: &shard.root, memory: &mut guard.memory }.forbid_light_fence();
+                Writer { root: &self.root, memory: &mut held.memory }.forbid_light_fence();
             }
         }
     }
 }
 
-/// Unreachable entries that one thread has taken to drop. It finishes the job if one panics.
-struct DropBatch<'a, K, S, L: Default> {
-    table: &'a Table<K, S, L>,
-    shard: &'a ShardCell<S>,
-    is_dropping: &'a AtomicBool,
+/// Unreachable entries that one thread has taken to drop.
+#[derive(Default)]
+struct Taken {
     entries: SmallVec<[(u32, NonNull<Header>); DROPS_PER_LOCK]>,
     dropped: usize,
 }
 
-impl<K, S, L: Default> DropBatch<'_, K, S, L> {
-    fn drop_entries(&mut self) {
+impl Taken {
+    /// Vacates the places of those that are dropped, hands back any others, and takes up to `count`.
+    fn exchange(&mut self, Memory { slab, retired, .. }: &mut Memory, count: usize) -> usize {
+        let (dropped, others) = self.entries.split_at(mem::take(&mut self.dropped));
+        // SAFETY: these have been dropped.
+        dropped.iter().for_each(|&(id, _)| unsafe { slab.vacate(id) });
+        others.iter().for_each(|&(id, _)| retired.unreachable.push(id));
+        self.entries.clear();
+        while self.entries.len() < count
+            && let Some(id) = retired.unreachable.pop()
+        {
+            self.entries.push((id, slab.address(id)));
+        }
+        self.entries.len()
+    }
+
+    fn drop_all(&mut self, entry_type: &EntryType) {
         while let Some(&(_, entry)) = self.entries.get(self.dropped) {
             self.dropped += 1;
             // SAFETY: no reader can reach it, only this thread has it, and its block is not empty.
-            unsafe { self.table.entry_type.drop_entry(entry) };
+            unsafe { entry_type.drop_entry(entry) };
         }
-    }
-
-    fn vacate(&mut self, slab: &mut Slab) {
-        // SAFETY: these have been dropped.
-        self.entries.drain(..self.dropped).for_each(|(id, _)| unsafe { slab.vacate(id) });
-        self.dropped = 0;
     }
 }
 
-impl<K, S, L: Default> Drop for DropBatch<'_, K, S, L> {
+/// Finishes the job if an entry's `Drop` panics.
+struct Dropping<'a, S, L: Default> {
+    shard: &'a ShardCell<S>,
+    readers: &'a Readers<L>,
+    taken: Taken,
+}
+
+impl<S, L: Default> Drop for Dropping<'_, S, L> {
     fn drop(&mut self) {
-        self.is_dropping.store(false, Relaxed);
-        if !self.entries.is_empty() {
-            let mut guard = self.shard.relock();
-            let memory = &mut guard.memory;
-            self.vacate(&mut memory.slab);
-            memory.retired.unreachable.extend(self.entries.iter().map(|&(id, _)| id));
-            memory.retired.request(Urgency::Now);
-            self.table.reclaim(self.shard, guard);
+        self.readers.this_thread().is_dropping.store(false, Relaxed);
+        if !self.taken.entries.is_empty() {
+            let mut held = self.shard.relock();
+            self.taken.exchange(&mut held.memory, 0);
+            held.memory.retired.request(Urgency::Now);
+            self.shard.reclaim(held, self.readers);
         }
     }
 }

@@ -212,7 +212,6 @@ impl<'a> Load<'a> {
         }
     }
 
-    #[inline]
     pub fn succeed(&mut self, value: ValueRef<'_>) {
         let Shortcut { query, tickets, core, options, caller } = match self {
             Self::Shortcut(shortcut) => shortcut,
