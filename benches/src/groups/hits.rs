@@ -35,7 +35,7 @@ pub fn ten_thousand_keys(settings: &Settings) -> Vec<Row> {
 }
 
 pub fn million_keys(settings: &Settings) -> Vec<Row> {
-    let aims = [(1, Target::Ahead(1.5)), (2, Target::Ahead(1.5))];
+    let aims = [(1, Target::Ahead(2.5)), (2, Target::Ahead(2.5))];
     charted(on_table::<ById>(settings, "Hit, 1,000,000 keys", 1_000_000, &aims))
 }
 
@@ -92,7 +92,7 @@ pub fn asynchronous(settings: &Settings) -> Vec<Row> {
 
 fn hits_and_miss<T: Table>(settings: &Settings, what: &str, rows: u64) -> Vec<Row> {
     let mut table = on_table::<T>(settings, &format!("Hit, {what}"), rows, UNTUNED);
-    table.push(misses::at_capacity::<T>(settings, &format!("Miss, {what}"), rows, 1));
+    table.push(misses::at_capacity::<T>(settings, &format!("Miss, {what}"), rows, 1, 0.9));
     table
 }
 

@@ -1,6 +1,7 @@
 //! Every case, in the order of the table. A case gives one or more rows.
 
 mod builds;
+mod growth;
 mod guards;
 mod hit_ratio;
 mod hits;
@@ -12,6 +13,7 @@ mod resilience;
 mod scale;
 mod shapes;
 mod stress;
+mod waiting;
 mod writes;
 
 pub use hit_ratio::Traces;
@@ -42,6 +44,15 @@ pub const CASES: &[Case] = &[
     ("stress/flood", stress::flood),
     ("stress/nesting", stress::nesting),
     ("stress/cold-keys", stress::cold_keys),
+    ("wait/deadlines", waiting::deadlines),
+    ("wait/unpolled", waiting::unpolled),
+    ("wait/failures", waiting::failures),
+    ("wait/pool", waiting::pool),
+    ("wait/limits", waiting::nested_limits),
+    ("growth/removed", growth::removed_values),
+    ("growth/expired", growth::expired_values),
+    ("growth/working-set", growth::new_working_set),
+    ("growth/linear", growth::linear_time),
     ("shape/trait", shapes::traits),
     ("shape/generic", shapes::generics),
     ("shape/returns", shapes::return_types),
@@ -64,6 +75,7 @@ pub const CASES: &[Case] = &[
     ("key/long", hits::long_keys),
     ("scale/tiny", scale::capacity_ten),
     ("scale/huge", scale::capacity_ten_million),
+    ("scale/filling", scale::slowest_miss),
     ("scale/threads", scale::many_threads),
     ("scale/methods", scale::many_methods),
     ("scale/new-cache", scale::cache_per_test),

@@ -5,7 +5,7 @@ use cacheable_runtime::{Cache, cacheable};
 
 use super::hits::{ROWS, UNTUNED, beside_plain_hit, hits};
 use super::misses::{at_capacity, misses};
-use crate::harness::{Runner, race, with_commas};
+use crate::harness::{Runner, race, time, with_commas};
 use crate::report::{Row, Target, Unit, Who};
 use crate::repos::tables::{Account, ById, Table};
 use crate::repos::{Field, SetUp, bounded_set_ups};
@@ -13,7 +13,7 @@ use crate::settings::Settings;
 
 pub fn capacity_ten(settings: &Settings) -> Vec<Row> {
     let mut rows = hits(settings, "Hit, capacity 10", &Field::<ById>::holding(5), 5, UNTUNED);
-    rows.push(at_capacity::<ById>(settings, "Miss, capacity 10", 10, 1));
+    rows.push(at_capacity::<ById>(settings, "Miss, capacity 10", 10, 1, 0.9));
     rows
 }
 
@@ -26,14 +26,25 @@ pub fn capacity_ten_million(settings: &Settings) -> Vec<Row> {
     let mut rows = hits(settings, &format!("Hit, capacity {size}"), &field, held, UNTUNED);
 
     field.0.iter().for_each(|(_, repo)| repo.read_range(held..capacity / 10 * 12));
-    rows.push(misses(settings, &format!("Miss, capacity {size}"), &field, 1));
+    rows.push(misses(settings, &format!("Miss, capacity {size}"), &field, 1, 0.9));
     rows
+}
+
+pub fn slowest_miss(settings: &Settings) -> Vec<Row> {
+    let capacity = settings.pick(10_000_000, 200_000);
+    let slowest = |set_up: SetUp<ById>| {
+        let repo = (set_up.build)(capacity);
+        (set_up.who, (0..capacity).map(|id| time(|| repo.read(&[id]))).fold(0.0, f64::max))
+    };
+    let figures = bounded_set_ups().filter(|it| it.who != Who::Moka).map(slowest).collect();
+    let work = format!("Slowest miss while filling {} entries", with_commas(capacity));
+    vec![Row::new(work, Unit::Nanos, figures, Target::Reach(20e6))]
 }
 
 pub fn many_threads(settings: &Settings) -> Vec<Row> {
     let field = Field::<ById>::holding(ROWS);
     let mut rows = hits(settings, "Hit, 10,000 keys", &field, ROWS, &[(64, Target::Ahead(1.0))]);
-    rows.push(at_capacity::<ById>(settings, "Miss, store and evict, 64 threads", ROWS, 64));
+    rows.push(at_capacity::<ById>(settings, "Miss, store and evict, 64 threads", ROWS, 64, 1.0));
     rows
 }
 

@@ -17,7 +17,7 @@ pub fn nine_reads_to_one(settings: &Settings) -> Vec<Row> {
     let runners = field.runners(|repo, ids| repo.read_and_invalidate(ids));
     let figures = race(settings, 2, &ById::requests(ROWS), &runners);
     let work = "90% reads, 10% invalidations, 2 threads";
-    vec![Row::new(work, Unit::Nanos, figures, Target::Ahead(1.0))]
+    vec![Row::new(work, Unit::Nanos, figures, Target::Ahead(1.5))]
 }
 
 pub fn clear_under_readers(settings: &Settings) -> Vec<Row> {

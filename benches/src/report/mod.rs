@@ -16,6 +16,7 @@ pub enum Who {
 
 impl Who {
     pub const PLAIN: Self = Self::Other("plain hit");
+    pub const UNCACHED: Self = Self::Other("no cache");
     pub const LIBRARIES: [Self; 4] = [Self::Ours, Self::Cached, Self::QuickCache, Self::Moka];
 
     pub fn name(self) -> &'static str {

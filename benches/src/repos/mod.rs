@@ -1,6 +1,7 @@
 //! The same read-through repository, built on each library.
 
 pub mod fleet;
+pub mod fronts;
 pub mod nodes;
 mod ours;
 mod peers;

@@ -71,8 +71,11 @@ pub async fn exists(conn: &mut SqliteConnection, id: i64) -> sqlx::Result<bool> 
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use sqlx::Error::RowNotFound;
     use sqlx::sqlite::SqlitePoolOptions;
+    use tokio::task::JoinSet;
 
     use super::*;
 
@@ -106,6 +109,41 @@ mod tests {
             Ok(())
         };
         tokio::spawn(rounds).await?
+    }
+
+    #[cacheable(cache = cache, skip(cache, db), ttl = "20ms")]
+    async fn echo(cache: &Cache, db: impl SqliteExecutor<'_>, id: i64) -> sqlx::Result<i64> {
+        sqlx::query_scalar("SELECT ?").bind(id).fetch_one(db).await
+    }
+
+    /// A call that waited out `lock_timeout` would end in `PoolTimedOut`.
+    #[tokio::test(flavor = "multi_thread")]
+    async fn waiters_that_hold_every_connection_do_not_starve_their_leader() -> anyhow::Result<()> {
+        let options =
+            SqlitePoolOptions::new().max_connections(4).acquire_timeout(Duration::from_secs(8));
+        let pool = options.connect("sqlite::memory:").await?;
+        for cache in [Cache::disabled(), Cache::new()] {
+            let (mut tasks, start) = (JoinSet::new(), Instant::now());
+            for task in 0..32 {
+                let (cache, pool) = (cache.clone(), pool.clone());
+                tasks.spawn(async move {
+                    let mut worst = Duration::ZERO;
+                    for id in (0..200).map(|nth| nth / 10) {
+                        let start = Instant::now();
+                        let answer = match task % 2 {
+                            0 => echo(&cache, &pool, id).await?,
+                            _ => echo(&cache, &mut *pool.acquire().await?, id).await?,
+                        };
+                        assert_eq!(answer, id);
+                        worst = worst.max(start.elapsed());
+                    }
+                    Ok(worst)
+                });
+            }
+            let worst: sqlx::Result<Vec<_>> = tasks.join_all().await.into_iter().collect();
+            println!("slowest call {:?}, in all {:?}", worst?.iter().max(), start.elapsed());
+        }
+        Ok(())
     }
 
     #[tokio::test]
