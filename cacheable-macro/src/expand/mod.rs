@@ -94,7 +94,7 @@ impl Expansion {
         let origin = site::origin_name(&function.sig.ident);
         let handle = vec![
             quote!(#vis fn #name(#receiver) -> [(); #length] #body),
-            quote!(#vis fn #origin(#receiver _: [(); #length]) -> [(); #length] { loop {} }),
+            quote!(#vis fn #origin(#receiver _types: [(); #length]) -> [(); #length] { loop {} }),
         ];
         Self {
             function: beside(error, function),
