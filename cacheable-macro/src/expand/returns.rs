@@ -141,7 +141,8 @@ impl Emitter<'_> {
         let functions = match options.not_found()? {
             NotFound::Variant(variant) => {
                 let inferred = tokens::located_at(variant, quote!(#rt::Same<_>));
-                let matches = quote!(|#error| ::core::matches!(#error, &#variant));
+                // With braces, a variant that has fields gets only the error of `variant`.
+                let matches = quote!(|#error| ::core::matches!(#error, &#variant { .. }));
                 quote!(let (#is_it, #make_it) = #marker.variant::<#inferred>(|| #variant, #matches);)
             }
             NotFound::Closures { is_it: test, .. } => quote!(let #is_it = #marker.test(#test);),

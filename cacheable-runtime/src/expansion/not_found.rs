@@ -42,11 +42,16 @@ pub trait ReturnsResult {
     note = "for any other error, write `not_found(|error| is_it, || make_it)`"
 )]
 pub trait Is<E>: Sized {
-    fn functions(test: Test<Self>, make: fn() -> Self) -> (Test<E>, fn() -> E);
+    /// `E`. If the bound fails it is unknown, so the pattern that tests it adds no error.
+    type Tested;
+
+    fn functions(test: Test<Self::Tested>, make: fn() -> Self) -> (Test<E>, fn() -> E);
 }
 
 #[diagnostic::do_not_recommend]
 impl<E> Is<E> for E {
+    type Tested = E;
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn functions(test: Test<E>, make: fn() -> E) -> (Test<E>, fn() -> E) {
         (test, make)
@@ -59,7 +64,11 @@ impl<T, E> Marker<T, E> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn variant<X: Is<E>>(&self, make: fn() -> X, test: Test<X>) -> (Test<E>, fn() -> E) {
+    pub fn variant<X: Is<E>>(
+        &self,
+        make: fn() -> X,
+        test: Test<X::Tested>,
+    ) -> (Test<E>, fn() -> E) {
         X::functions(test, make)
     }
 
