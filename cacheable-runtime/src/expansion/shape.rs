@@ -1,7 +1,9 @@
 //! How a return type is taken apart and put together, and the probes that choose the way.
 
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::convert::Infallible;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::probe::{Otherwise, Probe};
 use crate::types::{Layout, List, Optional, Value, Whole};
@@ -119,6 +121,25 @@ impl<T, E> Probe<Vec<Result<T, E>>> {
     pub fn refuse_errors<Here: IsCollected>(&self) {}
 }
 
+macro_rules! containers {
+    ($([$($parameters:tt)*] $container:ty;)*) => {$(
+        impl<T, E, $($parameters)*> Probe<$container> {
+            pub fn refuse_errors<Here: IsOutermost>(&self) {}
+        }
+    )*};
+}
+
+containers! {
+    [] Arc<Result<T, E>>;
+    [] Box<Result<T, E>>;
+    [] Arc<[Result<T, E>]>;
+    [] Box<[Result<T, E>]>;
+    [] VecDeque<Result<T, E>>;
+    [const N: usize] [Result<T, E>; N];
+    [K] BTreeMap<K, Result<T, E>>;
+    [K, S] HashMap<K, Result<T, E>, S>;
+}
+
 impl<V> Otherwise<V> {
     pub fn value(&self) -> Probe<V> {
         Probe::NEW
@@ -151,6 +172,13 @@ pub trait IsTransposed {}
     note = "return `Result<Vec<T>, E>`, which `into_iter().collect()` gives"
 )]
 pub trait IsCollected {}
+
+#[diagnostic::on_unimplemented(
+    message = "a `Result` inside a pointer or a collection would be stored with its `Err`",
+    label = "an error is never cached",
+    note = "put the `Result` outside, as in `Result<Arc<T>, E>` or `Result<HashMap<K, T>, E>`"
+)]
+pub trait IsOutermost {}
 
 #[diagnostic::on_unimplemented(
     message = "this method's value is a `Result`, which would be stored with its `Err`",
