@@ -1,5 +1,6 @@
 //! Floating-point arguments, which have neither `Hash` nor `Eq`.
 
+use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
@@ -48,6 +49,45 @@ impl<T: Float> Key for Bits<T> {
     }
 }
 
+/// A float as it is stored. Users cannot name it, so no batch can pass integers for it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FloatKey<Bits>(Bits);
+
+macro_rules! float_keys {
+    ($($float:ident $bits:ident),*) => {$(
+        impl fmt::Debug for FloatKey<$bits> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                $float::from_bits(self.0).fmt(f)
+            }
+        }
+
+        /// As a string, since JSON has no infinity. A NaN is followed by its bits.
+        #[cfg(feature = "redis")]
+        impl serde::Serialize for FloatKey<$bits> {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                match $float::from_bits(self.0).is_nan() {
+                    true => serializer.collect_str(&format_args!("NaN{}", self.0)),
+                    false => serializer.collect_str(&format_args!("{self:?}")),
+                }
+            }
+        }
+
+        #[cfg(feature = "redis")]
+        impl<'de> serde::Deserialize<'de> for FloatKey<$bits> {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = String::deserialize(deserializer)?;
+                let bits = match text.strip_prefix("NaN") {
+                    Some(bits) => bits.parse().ok(),
+                    None => text.parse().ok().map($float::to_bits),
+                };
+                bits.map(Self).ok_or_else(|| serde::de::Error::custom("not a float"))
+            }
+        }
+    )*};
+}
+
+float_keys!(f32 u32, f64 u64);
+
 macro_rules! floats {
     ($([$($parameters:tt)*] $float:ty => $bits:ty = |$value:pat_param| $convert:expr;)*) => {$(
         impl<$($parameters)*> Float for $float {
@@ -63,8 +103,8 @@ macro_rules! floats {
 }
 
 floats! {
-    [] f32 => u32 = |number| number.to_bits();
-    [] f64 => u64 = |number| number.to_bits();
+    [] f32 => FloatKey<u32> = |number| FloatKey(number.to_bits());
+    [] f64 => FloatKey<u64> = |number| FloatKey(number.to_bits());
     [T: Float] Option<T> => Option<T::Bits> = |option| option.map(T::bits);
     [T: Float, const N: usize] [T; N] => [T::Bits; N] = |array| array.map(T::bits);
     [A: Float, B: Float] (A, B) => (A::Bits, B::Bits) = |(a, b)| (a.bits(), b.bits());

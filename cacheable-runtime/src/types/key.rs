@@ -22,7 +22,8 @@ const LARGEST_KEY: usize = 16 * 1024;
 #[diagnostic::on_unimplemented(
     message = "this argument cannot be part of a cache key",
     label = "a key must be `Hash + Eq + Clone + Send + Sync + 'static`",
-    note = "derive `Hash, PartialEq, Eq, Clone` for its type, or leave it out with `skip(..)` and add what identifies it with `key(name: Type = expr)`"
+    note = "derive `Hash, PartialEq, Eq, Clone` for its type, or leave it out with `skip(..)` and add what identifies it with `key(name: Type = expr)`",
+    note = "a float is a key only by value; for one that is borrowed or in a list, key on its `to_bits()`"
 )]
 pub trait Key: 'static + Storable<Stored: Send + Sync + 'static> {
     /// The key as a caller passes it.
