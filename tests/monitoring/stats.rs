@@ -80,11 +80,18 @@ fn evictions_expirations_and_invalidations_are_told_apart() {
 }
 
 #[test]
-fn peeking_and_bypassing_count_nothing() {
+fn peeking_counts_nothing() {
     let service = Service::new();
-    service.renamed(0);
     service.renamed_cache().peek(1);
     assert_eq!(service.renamed_cache().stats(), Default::default());
+}
+
+#[test]
+fn a_bypassed_call_counts_only_as_that() {
+    let service = Service::new();
+    service.renamed(0);
+    let stats = service.renamed_cache().stats();
+    assert_eq!((stats.bypassed, stats.calls(), stats.loads), (1, 0, 0));
 }
 
 #[test]

@@ -305,3 +305,13 @@ fn floats_can_be_in_options_tuples_and_arrays() {
         assert_eq!(repo.near_cache().peek(((1.0, 2.0), radius, [0.0; 3])), Some(expected));
     }
 }
+
+#[cacheable(skip(cache), bypass = cache.is_none(), cache = cache.unwrap())]
+fn maybe_cached(cache: Option<&cacheable_runtime::Cache>, id: u8) -> u8 {
+    id
+}
+
+#[test]
+fn bypass_guards_the_expression_of_the_cache() {
+    assert_eq!(maybe_cached(None, 1), 1);
+}

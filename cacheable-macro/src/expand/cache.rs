@@ -2,6 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
+use syn::Expr;
 
 use super::{Emitter, tuple};
 use crate::method::Method;
@@ -9,19 +10,39 @@ use crate::parse::Borrow;
 use crate::tokens::{self, private};
 
 impl Emitter<'_> {
-    /// Statements that find the method in its cache, as `__method`, and the view of its bound parts.
-    pub fn find_method(&self) -> (TokenStream, TokenStream) {
+    /// Statements that find the method in its cache, as `__method`.
+    pub fn find_method(&self) -> TokenStream {
         let [types, cache, method] = ["types", "cache", "method"].map(private);
-        let (parts, views) = self.evaluate(&self.method.key_parts().0, "bound");
         let (krate, find_cache, site, setup) =
             (&self.krate, self.cache(), self.site(), self.setup());
         let find_method = self.at_return_type(quote!((#types).method(#cache, #site, || #setup)));
-        let statements = quote! {
+        quote! {
             let #cache: &#krate::Cache = #find_cache;
             let #method = #find_method;
-            #parts
-        };
-        (statements, tuple(views))
+        }
+    }
+
+    /// Statements that evaluate the bound key parts, and the view of those.
+    pub fn bind_parts(&self) -> (TokenStream, TokenStream) {
+        let (parts, views) = self.evaluate(&self.method.key_parts().0, "bound");
+        (parts, tuple(views))
+    }
+
+    /// Whether a bypassed call can find its `Cache`. `bypass` may be all that keeps an expression
+    /// such as `self.cache.as_ref().unwrap()` from a panic.
+    pub fn cache_is_always_there(&self) -> bool {
+        fn is_there(expr: &Expr) -> bool {
+            match expr {
+                Expr::Path(_) => true,
+                Expr::Field(field) => is_there(&field.base),
+                Expr::Reference(inner) => is_there(&inner.expr),
+                Expr::Unary(inner) => is_there(&inner.expr),
+                Expr::Paren(inner) => is_there(&inner.expr),
+                Expr::Group(inner) => is_there(&inner.expr),
+                _ => quote!(#expr).to_string().replace(' ', "").ends_with("Cache::global()"),
+            }
+        }
+        self.method.options.expr("cache").is_none_or(is_there)
     }
 
     fn cache(&self) -> TokenStream {

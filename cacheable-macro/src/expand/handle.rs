@@ -29,10 +29,11 @@ impl Emitter<'_> {
             let (rt, layout, method) = (&self.rt, self.layout(), private("method"));
             let types = self.declare_types(&quote!(), &quote!(#rt::Bare::of(#layout)));
             let bypass = self.offer_bypass();
-            let ((find_method, bound), options) = (self.find_method(), self.options(false));
+            let (find_method, (parts, bound)) = (self.find_method(), self.bind_parts());
+            let options = self.options(false);
             let handle =
                 self.at_return_type(quote!((#method).handle(#bound, #method.options() #options)));
-            quote!({ #bypass #types #find_method #handle })
+            quote!({ #bypass #types #find_method #parts #handle })
         });
         let attrs = attrs.iter().filter(|attr| applies_to_handle(attr));
         let doc = format!(" The cache entries of `{}`.", sig.ident.unraw());

@@ -57,7 +57,7 @@ impl Emitter<'_> {
         let (rt, options) = (&self.rt, &self.method.options);
         let [types, method, key, hash, value] =
             ["types", "method", "key", "hash", "value"].map(private);
-        let (find_method, bound) = self.find_method();
+        let (find_method, (bind_parts, bound)) = (self.find_method(), self.bind_parts());
         let (parts, part_views) = self.evaluate(&self.method.key_parts().1, "part");
         let view = |Argument { name, ty, .. }: &Argument| match Passing::of(ty) {
             Passing::Owned(_) => self.view_of_owned(ty, quote!(&#name)),
@@ -70,8 +70,8 @@ impl Emitter<'_> {
             quote!(if let #rt::Some(#value) = #method.validate(#valid, #caller) { return #answer; })
         });
         let detach = (!self.cache_outlasts_body()).then(|| quote!(.detach()));
-        let mut look_up = quote! {
-            #find_method
+        let look_up = quote! {
+            #bind_parts
             #validate
             #parts
             let #key = (#bound, #passed);
@@ -82,9 +82,16 @@ impl Emitter<'_> {
                 }
             }
         };
-        if let Some(bypass) = options.expr("bypass") {
-            look_up = quote!(if (#bypass) { #types.bypass() } else { #look_up });
-        }
+        let bypasses = private("bypasses");
+        let look_up = match options.expr("bypass") {
+            None => quote!(#find_method #look_up),
+            Some(bypass) if self.cache_is_always_there() => quote! {
+                let #bypasses: bool = #bypass;
+                #find_method
+                if #bypasses { #method.bypass() } else { #look_up }
+            },
+            Some(bypass) => quote!(if (#bypass) { #types.bypass() } else { #find_method #look_up }),
+        };
         let requirements: TokenStream =
             [self.require_cache_field(), self.require_free()].into_iter().flatten().collect();
         let explain = (!requirements.is_empty())

@@ -68,6 +68,12 @@ pub enum Lookup<R> {
 }
 
 impl<'a, B: Key, K: Key, S: Cached> Method<'a, B, K, S> {
+    #[inline]
+    pub fn bypass(&self) -> Load<'static, B, K, S> {
+        self.0.get().core.meter.count(Counter::Bypassed);
+        Load::new(None)
+    }
+
     /// The answer, for a call that is not valid.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn validate(&self, is_valid: bool, caller: Describe<'_>) -> Option<S::Returned> {
