@@ -183,3 +183,30 @@ fn a_free_batch_uses_the_cache_of_its_single_function() {
     assert_eq!(given_many(&cache, &[1, 2]), expected);
     assert_eq!(given_many(&Cache::new(), &[1, 2])[&1], [1, 2]);
 }
+
+impl Repo {
+    #[cacheable(refresh = "1s")]
+    fn refreshed(&self, id: u8) -> Option<u8> {
+        self.found(id)
+    }
+
+    #[cacheable(batch = refreshed, skip(limits, who), limits = limits, caller = who, fallback = |_| HashMap::new())]
+    fn many_refreshed(
+        &self,
+        limits: &cacheable_runtime::Limits,
+        who: &str,
+        ids: &[u8],
+    ) -> HashMap<u8, u8> {
+        ids.iter().filter_map(|id| self.found((*id, *id))).collect()
+    }
+}
+
+#[test]
+fn a_denied_caller_gets_what_is_due_and_refreshes_nothing() {
+    let (repo, limits) = (Repo::new(), cacheable_runtime::Limits::builder().build());
+    limits.deny("eve", std::time::Duration::from_secs(3600));
+    repo.refreshed(1);
+    repo.clock.advance(std::time::Duration::from_secs(2));
+    assert_eq!((repo.many_refreshed(&limits, "eve", &[1]).len(), repo.calls.count()), (1, 1));
+    assert_eq!((repo.many_refreshed(&limits, "ada", &[1]).len(), repo.calls.count()), (1, 2));
+}

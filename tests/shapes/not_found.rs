@@ -70,9 +70,10 @@ impl Repo {
         ids.iter().filter_map(|id| Some((self.fetch_one(*id).ok()?, Vec::new()))).collect()
     }
 
-    #[cacheable(batch = nickname)]
-    fn nicknames(&self, _ids: &[u8]) -> HashMap<u8, String> {
-        HashMap::new()
+    #[cacheable(batch = nickname, validate = ids.len() < 4)]
+    fn nicknames(&self, ids: &[u8]) -> HashMap<u8, String> {
+        self.calls.record();
+        ids.iter().filter(|id| **id >= 10).map(|id| (*id, id.to_string())).collect()
     }
 
     #[cacheable(not_found = Error::NotFound, ttl = "2s", stale = "1m")]
@@ -152,9 +153,21 @@ fn the_error_is_the_only_null() {
 }
 
 #[test]
-fn a_batch_that_cannot_tell_none_from_not_found_stores_nothing() {
+fn an_omitted_key_is_not_stored_if_it_could_mean_either_null() {
     let repo = Repo::new();
     assert_eq!((repo.nicknames(&[2]), repo.nickname(2)), (HashMap::new(), Ok(None)));
+    repo.tags_of_many(&[1]);
+    assert_eq!(repo.tags_cache().stats().null_entries, 0);
+}
+
+#[test]
+fn a_batch_shares_the_rows_of_an_option() {
+    let repo = Repo::new();
+    assert_eq!((repo.nickname(1), repo.nickname(2)), (Err(Error::NotFound), Ok(None)));
+    assert_cached(&repo.calls, HashMap::from([(10, "10".into())]), || repo.nicknames(&[1, 2, 10]));
+    assert_eq!(repo.nickname(10), Ok(Some("10".into())));
+    assert_eq!(repo.nicknames(&[10, 11, 12, 13]), HashMap::new(), "not valid");
+    assert_eq!(repo.calls.count(), 3);
 }
 
 #[test]

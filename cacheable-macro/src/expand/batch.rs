@@ -23,11 +23,12 @@ impl Emitter<'_> {
         let valid = options.expr("validate").map_or(quote!(true), |valid| quote!(#valid));
         let (bypass, ask_single) = (private("bypass"), self.ask_bypass());
         let own_bypass = options.expr("bypass").into_iter();
+        let layout = quote!(#handle.__value().layout());
         let start = quote! {
             if #((#own_bypass) ||)* #bypass {
                 #rt::Batch::bypassing(&#handle, #slice)
             } else {
-                #rt::Batch::look_up(&#handle, #slice, #valid, #rt::Options::DEFAULT #load_options, #caller)
+                #rt::Batch::look_up(&#handle, #layout, #slice, #valid, #rt::Options::DEFAULT #load_options, #caller)
             }
         };
         let narrowed = match ungroup(Passing::of(ty).inner()) {
@@ -44,7 +45,7 @@ impl Emitter<'_> {
             let (#handle, #bypass) = #rt::Bypass::ask(|| #get_handle);
             #ask_single
             let #slice = #rt::batch_keys(&#handle, #keys);
-            let mut #batch = #rt::batch_types(&#handle, #handle.__value().layout()).returning::<#returns>().batch(#start);
+            let mut #batch = #rt::batch_types(&#handle, #layout).returning::<#returns>().batch(#start);
             let #done = loop {
                 let #missing = match #next {
                     #rt::ControlFlow::Continue(#missing) => #missing,

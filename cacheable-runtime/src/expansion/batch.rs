@@ -1,6 +1,5 @@
 //! The two ends of a batch that know its types: looking its keys up, and building its answer.
 
-use std::any::TypeId;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::mem;
@@ -12,7 +11,7 @@ use crate::handle::{Conversions, Handle};
 use crate::shard::{Failure, Freshness};
 use crate::stats::Counter;
 use crate::table::Item;
-use crate::types::{Answer, AnyItem, Key, Value, restore};
+use crate::types::{Answer, AnyItem, Key, Layout, Value, restore};
 
 const KEYS_PER_CLOCK_READ: usize = 16;
 
@@ -21,8 +20,10 @@ pub struct Batch<'a, K: Key, T, S> {
     keys: &'a [K::Stored],
     found: HashMap<K::Stored, T, S>,
     bypasses: bool,
-    /// Whether a key without a row can be stored as such.
-    has_null: bool,
+    /// Whether a key that the body leaves out can be stored as the null.
+    omitted_is_null: bool,
+    /// Whether a row is stored in a `Some`, as it is where `None` is a value beside `not_found`.
+    wraps: bool,
     is_null: fn(&dyn AnyItem) -> bool,
     /// `None` if the store had every key.
     miss: Option<Box<Miss<'a>>>,
@@ -42,9 +43,16 @@ where
     T: Value,
     S: BuildHasher + Default,
 {
-    fn new<V>(Handle(_, conversions): &Handle<K, V>, keys: &'a [K::Stored]) -> Self {
-        let Conversions { has_null, is_null, .. } = *conversions;
-        Self { keys, found: HashMap::default(), bypasses: false, has_null, is_null, miss: None }
+    fn new<V>(handle: &Handle<K, V>, keys: &'a [K::Stored]) -> Self {
+        Self {
+            keys,
+            found: HashMap::default(),
+            bypasses: false,
+            omitted_is_null: false,
+            wraps: false,
+            is_null: handle.1.is_null,
+            miss: None,
+        }
     }
 
     /// A batch that hands all its keys to the body, and the body's answer to the caller.
@@ -54,20 +62,22 @@ where
     }
 
     /// Answers what it can from the store. Of the batch's own `options`, only those for loads count.
-    pub fn look_up<V: Value>(
+    /// `L` is the layout that the value has by its type alone.
+    pub fn look_up<V: Value, L: Layout>(
         handle: &'a Handle<K, V>,
+        _: L,
         keys: &'a [K::Stored],
         is_valid: bool,
         options: Options,
         caller: impl Fn() -> Option<String>,
     ) -> Self {
-        // Here `None` is a value, as it is beside `not_found`, and a map of rows cannot hold it.
-        if handle.1.item_type != TypeId::of::<T>() {
-            return Self::bypassing(handle, keys);
-        }
+        let Conversions { has_null, null_is_error, unwraps, .. } = handle.1;
         let (scope, method) = (&*handle.0, handle.0.keys.method());
         let (meter, bypasses) = (&method.core().meter, method.core().context.disabled);
-        let mut batch = Self { bypasses, ..Self::new(handle, keys) };
+        // Beside `not_found`, an omitted key could mean that error, or else `None` or an empty `Vec`.
+        let omitted_is_null = has_null && !(null_is_error && L::HAS_NULL);
+        let wraps = L::UNWRAPS && !unwraps;
+        let mut batch = Self { bypasses, omitted_is_null, wraps, ..Self::new(handle, keys) };
         if bypasses {
             return batch;
         }
@@ -78,6 +88,10 @@ where
             }
             return batch;
         }
+        // A generic batch cannot see into an `Option` that its single method takes apart.
+        if unwraps && !L::UNWRAPS {
+            return Self::bypassing(handle, keys);
+        }
         batch.found.reserve(keys.len());
         let (mut unanswered, mut now) = (Vec::new(), 0);
         for (position, key) in keys.iter().enumerate() {
@@ -85,7 +99,9 @@ where
                 now = meter.clock.now();
             }
             let mut keep = |item: Item<'_>| {
-                batch.found.insert(key.clone(), item.get::<T>().clone());
+                if let Some(row) = row_in(item, wraps) {
+                    batch.found.insert(key.clone(), row);
+                }
             };
             if let Answered::No = scope.keys.lookup(K::view(key), now, &caller, &mut keep) {
                 unanswered.push(position);
@@ -108,7 +124,12 @@ where
         mut request: Request<'a>,
     ) -> Request<'a> {
         let (scope, keys, mut seen) = (&handle.0, self.keys, HashSet::new());
-        let copy = |item: Option<Item<'_>>| Some(item.map(|item| item.get::<T>().clone()));
+        let copy: fn(Option<Item<'_>>) -> _ = match self.wraps {
+            true => |item| Some(item.and_then(|item| row_in(item, true))),
+            false => |item| Some(item.and_then(|item| row_in(item, false))),
+        };
+        let limits = request.options.limits.as_ref().zip(request.caller.as_deref());
+        let may_refresh = !limits.is_some_and(|(limits, caller)| limits.is_denied(caller));
         for position in positions.into_iter().filter(|&position| seen.insert(&keys[position])) {
             let (key, is_due) = (K::view(&keys[position]), |freshness| freshness == Freshness::Due);
             let due =
@@ -119,7 +140,9 @@ where
             };
             self.keep(position, value);
             scope.keys.method().core().meter.count(Counter::Hits);
-            if let Some(reservation) = scope.at(key, |key| key.reserve_refresh(&scope.options)) {
+            if may_refresh
+                && let Some(reservation) = scope.at(key, |key| key.reserve_refresh(&scope.options))
+            {
                 request.add_reserved(position, reservation);
             }
         }
@@ -147,7 +170,8 @@ where
                 Step::Done => {}
             }
             for (position, value) in mem::take(&mut miss.answers) {
-                self.keep(position, restore(value));
+                let row = if self.wraps { restore(value).flatten() } else { restore(value) };
+                self.keep(position, row);
             }
         }
         ControlFlow::Break(Ok(R::from_result(Ok(mem::take(&mut self.found)))))
@@ -171,13 +195,14 @@ where
         };
         let positions: Vec<_> = miss.positions().collect();
         let row_at = |&position: &usize| {
-            rows.remove(&self.keys[position]).filter(|row| !(self.is_null)(row))
+            rows.remove(&self.keys[position]).filter(|row| self.wraps || !(self.is_null)(row))
         };
         let values: Vec<Option<T>> = positions.iter().map(row_at).collect();
         // A row that nobody asked for may be a key's row under another spelling, so in that case
         // a key without a row is not known to be absent.
-        let nulls_are_true = self.has_null && rows.is_empty();
+        let nulls_are_true = self.omitted_is_null && rows.is_empty();
         miss.succeed(&|nth| match &values[nth] {
+            wrapped @ Some(_) if self.wraps => Some(Some(wrapped)),
             Some(row) => Some(Some(row)),
             None => nulls_are_true.then_some(None),
         });
@@ -193,4 +218,9 @@ where
             None => self.found.remove(key),
         };
     }
+}
+
+#[inline]
+fn row_in<T: Value>(item: Item<'_>, is_wrapped: bool) -> Option<T> {
+    if is_wrapped { item.get::<Option<T>>().clone() } else { Some(item.get::<T>().clone()) }
 }

@@ -1,7 +1,5 @@
 //! Between a handle's values and what is stored.
 
-use std::any::TypeId;
-
 use crate::table::Item;
 use crate::types::{AnyItem, Layout, Value, ValueSlot, restore_ref};
 
@@ -9,8 +7,9 @@ type Take<'a> = &'a mut dyn FnMut(&mut dyn ValueSlot);
 
 /// A layout as a handle keeps it, whose type names only the value.
 pub(crate) struct Conversions<V> {
-    pub item_type: TypeId,
     pub has_null: bool,
+    pub null_is_error: bool,
+    pub unwraps: bool,
     pub is_null: fn(&dyn AnyItem) -> bool,
     /// A copy of what is stored, unless that is a null which no value stands for.
     pub copy: fn(Option<Item<'_>>) -> Option<V>,
@@ -22,8 +21,9 @@ impl<V> Conversions<V> {
     #[inline]
     pub fn of<L: Layout<Value = V, Item: Value>>() -> Self {
         Self {
-            item_type: TypeId::of::<L::Item>(),
             has_null: L::HAS_NULL,
+            null_is_error: L::NULL_IS_ERROR,
+            unwraps: L::UNWRAPS,
             is_null: |item| L::is_null(restore_ref(item)),
             copy: |stored| match stored {
                 Some(item) => Some(L::from_item(item.get::<L::Item>().clone())),

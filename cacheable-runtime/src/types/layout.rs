@@ -12,6 +12,8 @@ pub trait Layout {
     const HAS_NULL: bool = true;
     /// Whether that way is the error of `not_found`.
     const NULL_IS_ERROR: bool = false;
+    /// Whether the item is what is inside the value's `Some`.
+    const UNWRAPS: bool = false;
 
     fn null() -> Option<Self::Value>;
     fn from_item(item: Self::Item) -> Self::Value;
@@ -34,6 +36,7 @@ pub struct Whole<V, const NULL_IS_ERROR: bool>(pub(crate) PhantomData<fn() -> V>
 impl<T> Layout for Optional<T> {
     type Value = Option<T>;
     type Item = T;
+    const UNWRAPS: bool = true;
 
     fn null() -> Option<Option<T>> {
         Some(None)
