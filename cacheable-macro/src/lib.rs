@@ -6,6 +6,7 @@ mod check;
 mod expand;
 mod method;
 mod parse;
+mod scope;
 mod tokens;
 
 use proc_macro::TokenStream;

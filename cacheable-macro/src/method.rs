@@ -7,7 +7,7 @@ use syn::{Expr, GenericParam, Ident, Path, Type};
 use crate::parse::{
     Argument, Flavor, Function, KeyPart, NotFound, Options, parameter_name, types_and_constants,
 };
-use crate::tokens;
+use crate::{scope, tokens};
 
 /// The options that a handle reads too, when there is no call.
 pub const WITHOUT_ARGUMENTS: &[&str] = &[
@@ -101,14 +101,8 @@ impl Method {
         &'a self,
         expr: &'a Expr,
     ) -> impl Iterator<Item = (&'a Argument, Span)> {
-        let is_shadowed = move |variable: &Ident| match expr {
-            Expr::Closure(closure) => tokens::find_word(&closure.inputs, variable).is_some(),
-            _ => false,
-        };
         self.arguments.iter().filter_map(move |argument| {
-            let mut variables =
-                argument.variables().into_iter().filter(|variable| !is_shadowed(variable));
-            Some((argument, variables.find_map(|variable| tokens::find_variable(expr, &variable))?))
+            Some((argument, argument.variables().iter().find_map(|it| scope::find_free(expr, it))?))
         })
     }
 

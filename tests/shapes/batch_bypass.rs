@@ -24,6 +24,8 @@ impl Connection<'_> {
     }
 }
 
+struct Db(bool);
+
 trait Executor {
     fn in_transaction(&self) -> bool;
 }
@@ -57,16 +59,51 @@ impl Repo {
         rows(ids)
     }
 
-    #[cacheable(batch = one, skip(db))]
-    fn with_connection(&self, ids: &[u8], db: &mut Connection<'_>) -> Rows {
+    #[cacheable(batch = one, skip(db, _fresh))]
+    fn with_connection(&self, ids: &[u8], db: &mut Connection<'_>, _fresh: bool) -> Rows {
         db.in_transaction();
         rows(ids)
     }
 
-    #[cacheable(batch = one, skip(fresh), bypass = ids.len() > 9)]
-    fn with_own_bypass(&self, mut fresh: bool, ids: &[u8]) -> Rows {
+    #[cacheable(batch = one, skip(_conn, fresh), bypass = ids.len() > 9)]
+    fn renamed(&self, _conn: &mut Connection<'_>, mut fresh: bool, ids: &[u8]) -> Rows {
         fresh = !fresh;
         rows(&ids[usize::from(fresh && ids.is_empty())..])
+    }
+
+    #[cacheable(batch = one, skip(_db, _cached))]
+    fn with_another_flag(&self, _db: &mut Connection<'_>, _cached: bool, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(batch = generic, skip(conn), bypass = conn.in_transaction())]
+    fn repeating_renamed(&self, conn: &impl Executor, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(batch = generic, skip(_conn))]
+    fn unsure_renamed(&self, _conn: &impl Executor, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(skip(db), bypass = db.0 && id != 0)]
+    fn mixed(&self, db: &Db, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = mixed, skip(_db))]
+    fn many_mixed(&self, _db: &Db, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(bypass = [self.is_off.get()].iter().any(|id| *id))]
+    fn shadowing(&self, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = shadowing)]
+    fn many_shadowing(&self, ids: &[u8]) -> Rows {
+        rows(ids)
     }
 
     #[cacheable(skip(db), bypass = db.in_transaction())]
@@ -98,7 +135,7 @@ fn a_batch_obeys_what_uses_no_argument() {
     assert!(stores(&repo.one_cache(), |ids| repo.without_arguments(ids)));
     repo.is_off.set(true);
     assert!(!stores(&repo.one_cache(), |ids| repo.without_arguments(ids)));
-    assert!(!stores(&repo.one_cache(), |ids| repo.with_own_bypass(false, ids)));
+    assert!(!stores(&repo.one_cache(), |ids| repo.renamed(&mut Connection(&false), false, ids)));
 }
 
 #[test]
@@ -106,8 +143,10 @@ fn a_batch_obeys_what_uses_the_arguments_that_it_has() {
     let repo = Repo::default();
     for is_on in [false, true] {
         let db = &mut Connection(&is_on);
-        assert_eq!(stores(&repo.one_cache(), |ids| repo.with_connection(ids, db)), !is_on);
-        assert_eq!(stores(&repo.one_cache(), |ids| repo.with_own_bypass(is_on, ids)), !is_on);
+        assert_eq!(stores(&repo.one_cache(), |ids| repo.with_connection(ids, db, false)), !is_on);
+        assert_eq!(stores(&repo.one_cache(), |ids| repo.renamed(db, false, ids)), !is_on);
+        let db = &mut Connection(&false);
+        assert_eq!(stores(&repo.one_cache(), |ids| repo.renamed(db, is_on, ids)), !is_on);
     }
 }
 
@@ -116,7 +155,7 @@ fn a_bypassed_batch_does_not_read_the_cache_either() {
     let repo = Repo::default();
     repo.one_cache().put(1, Some(7));
     assert_eq!(repo.one(&mut Connection(&false), 1, false), Some(7));
-    assert_eq!(repo.with_connection(&[1], &mut Connection(&true)), rows(&[1]));
+    assert_eq!(repo.with_connection(&[1], &mut Connection(&true), false), rows(&[1]));
 }
 
 #[test]
@@ -134,6 +173,37 @@ fn a_batch_that_cannot_evaluate_it_is_bypassed_unless_it_repeats_it() {
     assert!(!stores(&repo.generic_cache(), |ids| repo.unsure(&false, ids)));
     assert!(stores(&repo.generic_cache(), |ids| repo.repeating(&false, ids)));
     assert!(!stores(&repo.generic_cache(), |ids| repo.repeating(&true, ids)));
+}
+
+#[test]
+fn a_batch_may_repeat_it_under_another_name() {
+    let repo = Repo::default();
+    assert!(!stores(&repo.generic_cache(), |ids| repo.unsure_renamed(&false, ids)));
+    assert!(stores(&repo.generic_cache(), |ids| repo.repeating_renamed(&false, ids)));
+    assert!(!stores(&repo.generic_cache(), |ids| repo.repeating_renamed(&true, ids)));
+}
+
+#[test]
+fn a_flag_is_not_matched_by_its_type() {
+    let (repo, db) = (Repo::default(), &mut Connection(&false));
+    assert!(!stores(&repo.one_cache(), |ids| repo.with_another_flag(db, false, ids)));
+}
+
+#[test]
+fn a_batch_obeys_a_term_that_uses_the_key_too() {
+    let repo = Repo::default();
+    assert_eq!(repo.mixed(&Db(true), 1), Some(1));
+    assert!(stores(&repo.mixed_cache(), |ids| repo.many_mixed(&Db(false), ids)));
+    assert!(!stores(&repo.mixed_cache(), |ids| repo.many_mixed(&Db(true), ids)));
+}
+
+#[test]
+fn the_variable_of_a_closure_is_not_the_key() {
+    let repo = Repo::default();
+    assert_eq!(repo.shadowing(1), Some(1));
+    assert!(stores(&repo.shadowing_cache(), |ids| repo.many_shadowing(ids)));
+    repo.is_off.set(true);
+    assert!(!stores(&repo.shadowing_cache(), |ids| repo.many_shadowing(ids)));
 }
 
 #[async_trait]
@@ -251,4 +321,56 @@ fn a_term_that_needs_mut_self_bypasses_the_batch() {
     let mut session = Session::default();
     assert_eq!(session.exclusive(1), Some(1));
     assert!(!stores(&session.exclusive_cache(), |ids| session.many_exclusive(ids)));
+}
+
+/// Arguments that cannot be passed from a batch to a term. It is enough that these compile.
+#[allow(dead_code)]
+mod not_lent {
+    use super::*;
+
+    const SIZE: usize = 4;
+    struct Pool<const N: usize>;
+    struct Client<S>(S, bool);
+    trait Runs<D> {}
+
+    impl<Stream: Unpin> Over<Stream> {
+        #[cacheable(skip(db), bypass = db.1)]
+        fn streamed(&self, db: &mut Client<Stream>, id: u8) -> Option<u8> {
+            Some(id)
+        }
+
+        #[cacheable(batch = streamed, skip(_pool, _db))]
+        fn pooled(&self, _pool: &Pool<SIZE>, _db: &dyn Runs<Stream>, ids: &[u8]) -> Rows {
+            rows(ids)
+        }
+
+        #[cacheable(skip(token), bypass = token.is_some_and(|token| token.0))]
+        fn consuming(&self, token: Option<Db>, id: u8) -> Option<u8> {
+            Some(id)
+        }
+
+        #[cacheable(batch = consuming, skip(token))]
+        fn many_consuming(&self, token: Option<Db>, ids: &[u8]) -> Rows {
+            rows(&ids[usize::from(token.is_some())..])
+        }
+    }
+
+    #[cacheable]
+    impl<Stream: Unpin> Over<Stream> {
+        #[cacheable(skip(db), bypass = size_of_val(db) == 0)]
+        fn bare(&self, db: &mut Stream, id: u8) -> Option<u8> {
+            Some(id)
+        }
+    }
+
+    impl<'p> Over<&'p u8> {
+        fn is_open(db: &Connection<'p>) -> bool {
+            *db.0
+        }
+
+        #[cacheable(skip(db), bypass = Self::is_open(db))]
+        fn borrowing(&self, db: &Connection<'p>, id: u8) -> Option<u8> {
+            Some(id)
+        }
+    }
 }

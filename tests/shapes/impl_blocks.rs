@@ -210,9 +210,50 @@ fn the_bypass_of_a_block_holds_beside_that_of_a_method() {
 }
 
 #[test]
-fn a_method_replaces_a_bypass_that_uses_an_argument() {
+fn a_term_does_not_apply_to_a_method_without_its_argument() {
     let switched = Switched { repo: Repo::new(), is_off: false };
     assert_cached(&switched.repo.calls, Some(false), || switched.with_argument(false));
     assert_eq!(switched.with_argument(true), Some(true));
     assert_cached(&switched.repo.calls, Some(1), || switched.without_argument(1));
+}
+
+#[cacheable(
+    cache = self.repo.cache,
+    skip(fresh),
+    bypass = fresh || [self.is_off].iter().any(|id| *id) && matches!(Some(1), Some(id) if id > 0),
+)]
+impl Switched {
+    #[cacheable(bypass = id == 0)]
+    fn with_both(&self, fresh: bool, id: u8) -> Option<u8> {
+        self.repo.found(id)
+    }
+
+    #[cacheable(bypass = false)]
+    fn with_neither(&self) -> Option<u8> {
+        self.repo.found(1)
+    }
+
+    #[cacheable]
+    fn inheriting(&self, fresh: bool) -> Option<u8> {
+        self.repo.found(1)
+    }
+
+    #[cacheable(bypass = fresh.is_empty())]
+    fn with_another_type(&self, fresh: &str) -> Option<u8> {
+        self.repo.found(1)
+    }
+}
+
+#[test]
+fn a_method_keeps_each_term_of_the_block_that_it_can_evaluate() {
+    let mut switched = Switched { repo: Repo::new(), is_off: false };
+    let call_all = |it: &Switched| {
+        [it.with_both(false, 1), it.with_neither(), it.inheriting(false), it.with_another_type("a")]
+    };
+    assert_eq!((call_all(&switched), switched.repo.calls.count()), (call_all(&switched), 4));
+    switched.with_both(true, 1);
+    assert_eq!(switched.repo.calls.count(), 5);
+    switched.is_off = true;
+    call_all(&switched);
+    assert_eq!(switched.repo.calls.count(), 9);
 }

@@ -5,14 +5,14 @@ use quote::{ToTokens, quote};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{
-    Attribute, Expr, Ident, ImplItem, ItemImpl, Meta, Result, Token, Visibility, parse_quote,
+    Attribute, Expr, Ident, ImplItem, ItemImpl, Meta, Result, Token, Type, Visibility, parse_quote,
 };
 
+use super::bypass::terms;
 use super::{Expansion, beside};
-use crate::check;
 use crate::method::Place;
-use crate::parse::{Flavor, Function, Options, Time, types_and_constants};
-use crate::tokens;
+use crate::parse::{Argument, Flavor, Function, Options, Time, types_and_constants, ungroup};
+use crate::{check, scope, tokens};
 
 pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
     let defaults = syn::parse2(written.clone())
@@ -24,7 +24,7 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
         are_all_in_self: types_and_constants(&block.generics).all(is_in_self),
     };
 
-    let variables = variables_in(&block);
+    let arguments = Arguments::of(&block);
     let mut homeless = Vec::new();
     for item in std::mem::take(&mut block.items).into_iter().flat_map(split_on_condition) {
         let Some((function, own)) = annotated(&item) else {
@@ -34,7 +34,7 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
         let all_options = quote!(#written, #own);
         let stays = block.trait_.is_none() || names_declarer(&all_options);
         let expand = || {
-            let options = options(own, &function, &defaults.clone()?, &variables)?;
+            let options = options(own, &function, &defaults.clone()?, &arguments)?;
             let expansion = super::method(function.clone(), options, place.clone())?;
             match !stays && !expansion.handle.is_empty() {
                 true => home.clone().map(|()| expansion),
@@ -107,18 +107,52 @@ pub fn annotated(item: &impl ToTokens) -> Option<(Function, TokenStream)> {
     Some((function, options))
 }
 
-/// The names of the arguments of all the block's annotated methods.
-fn variables_in(block: &ItemImpl) -> Vec<Ident> {
-    let items = block.items.iter().cloned().flat_map(split_on_condition);
-    let arguments = items.filter_map(|item| Some(annotated(&item)?.0.name_arguments())).flatten();
-    arguments.flat_map(|argument| argument.variables()).collect()
+/// The arguments of a block's annotated methods.
+#[derive(Default)]
+struct Arguments {
+    /// Of those that take the block's `bypass` whole, which shows the types that it is written for.
+    inheriting: Vec<Argument>,
+    others: Vec<Argument>,
 }
 
-/// Whether a function can evaluate a block's expression, whatever arguments it has.
-fn needs_no_argument(expr: &Expr, function: &Function, variables: &[Ident]) -> bool {
-    variables.iter().all(|variable| tokens::find_variable(expr, variable).is_none())
-        && (function.receiver().is_some() || !tokens::uses_self(expr))
-        && (function.flavor().0 != Flavor::Sync || !tokens::has_word(expr, "await"))
+impl Arguments {
+    fn of(block: &ItemImpl) -> Self {
+        let mut arguments = Self::default();
+        let items = block.items.iter().cloned().flat_map(split_on_condition);
+        for (mut function, own) in items.filter_map(|item| annotated(&item)) {
+            match syn::parse2(own).is_ok_and(|own: Options| own.expr("bypass").is_some()) {
+                true => arguments.others.extend(function.name_arguments()),
+                false => arguments.inheriting.extend(function.name_arguments()),
+            }
+        }
+        arguments
+    }
+
+    /// Whether a function has all that a term of the block's `bypass` uses.
+    fn can_evaluate(&self, term: &Expr, function: &Function, skipped: &[Ident]) -> bool {
+        let own = function.clone().name_arguments();
+        let has = |variable: &Ident| {
+            let types_in = |arguments: &[Argument]| -> Vec<_> {
+                let named = arguments.iter().filter(|it| it.variables().contains(variable));
+                named.map(|argument| referent(&argument.ty)).collect()
+            };
+            let meant = types_in(&self.inheriting);
+            types_in(&own).iter().any(|ty| meant.is_empty() || meant.contains(ty))
+        };
+        let all = self.inheriting.iter().chain(&self.others).flat_map(Argument::variables);
+        let mut variables = all.chain(skipped.iter().filter(|name| *name != "self").cloned());
+        variables.all(|variable| scope::find_free(term, &variable).is_none() || has(&variable))
+            && (function.receiver().is_some() || !tokens::uses_self(term))
+            && (function.flavor().0 != Flavor::Sync || !tokens::has_word(term, "await"))
+    }
+}
+
+/// A type as it is written, but for references and the names of lifetimes.
+fn referent(ty: &Type) -> String {
+    match ungroup(ty) {
+        Type::Reference(reference) => referent(&reference.elem),
+        other => tokens::elide_lifetimes(other).to_string(),
+    }
 }
 
 /// A method's own options, and those of the defaults that can apply to it.
@@ -126,14 +160,14 @@ fn options(
     own: TokenStream,
     function: &Function,
     defaults: &Options,
-    variables: &[Ident],
+    arguments: &Arguments,
 ) -> Result<Options> {
     let mut options: Options = syn::parse2(own)?;
     // A switch on the block must not stop short of the methods that have a `bypass` of their own.
-    if let Some(shared) = defaults.expr("bypass")
-        && needs_no_argument(shared, function, variables)
-    {
-        options.widen_bypass(shared);
+    for term in defaults.expr("bypass").into_iter().flat_map(terms).rev() {
+        if arguments.can_evaluate(term, function, &defaults.skip) {
+            options.widen_bypass(term);
+        }
     }
     let is_batch = options.batch().is_some();
     let is_local = options.expr("remote").is_none();

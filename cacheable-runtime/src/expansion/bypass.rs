@@ -14,15 +14,26 @@ use super::probe::{Otherwise, Probe};
 #[derive(Default)]
 pub struct Bypass {
     holds: bool,
-    unevaluated: Vec<Term>,
+    open: Vec<Open>,
+    /// The names of the batch's skipped arguments.
+    arguments: &'static [&'static str],
 }
 
-struct Term {
-    text: &'static str,
-    arguments: &'static [&'static str],
-    /// A `fn(&mut Slot<Argument>) -> bool`, if the term can be evaluated outside its method.
-    test: Option<Box<dyn Any + Send>>,
+/// A term as it is written.
+pub struct Term {
+    pub text: &'static str,
+    pub arguments: &'static [&'static str],
 }
+
+/// A term that the handle's function has left to the batch.
+struct Open {
+    term: Term,
+    test: Option<Test>,
+    is_evaluated: bool,
+}
+
+/// A term as a `fn(Argument) -> bool`.
+type Test = Box<dyn Any + Send>;
 
 thread_local! {
     /// Without a destructor, so that it works while a thread exits too.
@@ -59,67 +70,84 @@ impl Bypass {
         self.holds = self.holds || holds();
     }
 
-    pub fn depends_on(
+    pub fn depends_on(&mut self, term: Term, test: Option<Test>) {
+        self.open.push(Open { term, test, is_evaluated: false });
+    }
+
+    pub fn for_batch(self, arguments: &'static [&'static str]) -> Self {
+        Self { arguments, ..self }
+    }
+
+    /// Evaluates the terms that use this argument and, if `by_type`, those that use a name which the
+    /// batch lacks. `run` gives `None` if the types differ.
+    pub fn evaluate(
         &mut self,
-        text: &'static str,
-        arguments: &'static [&'static str],
-        test: Option<Box<dyn Any + Send>>,
+        argument: &str,
+        by_type: bool,
+        mut run: impl FnMut(&dyn Any) -> Option<bool>,
     ) {
-        self.unevaluated.push(Term { text, arguments, test });
+        for Open { term, test, is_evaluated } in &mut self.open {
+            if !self.holds
+                && (term.arguments == [argument] || by_type && term.uses_none_of(self.arguments))
+                && let Some(holds) = test.as_deref().and_then(|test| run(test))
+            {
+                (self.holds, *is_evaluated) = (holds, true);
+            }
+        }
     }
 
-    /// Evaluates the terms that use this argument. `run` gives `None` if its type is another.
-    pub fn evaluate(&mut self, argument: &str, mut run: impl FnMut(&dyn Any) -> Option<bool>) {
-        self.unevaluated.retain(|term| {
-            let test = term.test.as_deref().filter(|_| !self.holds && term.arguments == [argument]);
-            test.and_then(|test| run(test)).inspect(|holds| self.holds |= holds).is_none()
-        });
-    }
-
-    /// A term that is about the batch's arguments but could not be evaluated may hold, so it counts,
-    /// unless it is among the batch's own terms.
-    pub fn holds(self, arguments: &[&str], own_terms: &[&str]) -> bool {
-        let may_hold = |term: &Term| {
-            term.arguments.iter().all(|name| arguments.contains(name))
-                && !own_terms.contains(&term.text)
+    /// A term that was not evaluated may hold, so it counts. It does not if the batch repeats it,
+    /// or if it is about skipped arguments and the batch has none.
+    pub fn holds(self, own_terms: &[Term]) -> bool {
+        let may_hold = |Open { term, is_evaluated, .. }: &Open| {
+            let repeats = |own: &Term| {
+                own.text == term.text
+                    && (own.arguments == term.arguments || term.uses_none_of(self.arguments))
+            };
+            let applies = term.arguments.is_empty() || !self.arguments.is_empty();
+            applies && !is_evaluated && !own_terms.iter().any(repeats)
         };
-        self.holds || self.unevaluated.iter().any(may_hold)
+        self.holds || self.open.iter().any(may_hold)
     }
 }
 
-/// Lends an argument to a term with the type that it has in the method.
-pub type Slot<Argument> = Option<Argument>;
-
-pub fn take<Argument>(slot: &mut Slot<Argument>) -> Argument {
-    unwrap(slot.take())
+impl Term {
+    fn uses_none_of(&self, names: &[&str]) -> bool {
+        !self.arguments.iter().any(|name| names.contains(name))
+    }
 }
 
-pub fn unwrap<Argument>(slot: Slot<Argument>) -> Argument {
-    slot.expect("a term puts its argument back")
-}
-
-/// The types that an argument's type is made of.
-pub struct Leaves<Tuple>(Tuple);
-pub type Leaf<T> = PhantomData<T>;
+/// A name that the macro cannot tell from a parameter of the impl.
+pub struct Named<T: ?Sized>(PhantomData<T>);
 
 /// `Any` needs `'static`, which a probe cannot ask about. Nearly every concrete type is `Unpin`, and
-/// a generic parameter seldom is.
-impl<Tuple: Unpin> Probe<Leaves<Tuple>> {
-    pub fn erase<Test: Any + Send>(&self, test: Test) -> Option<Box<dyn Any + Send>> {
+/// a parameter is so only if its bounds say it.
+impl<T: ?Sized + Unpin> Probe<Named<T>> {
+    pub fn erase<F: Any + Send>(&self, test: F) -> Option<Test> {
         Some(Box::new(test))
     }
 
-    pub fn restore<Test: Any + Copy>(&self, test: &dyn Any) -> Option<Test> {
+    pub fn restore<F: Any + Copy>(&self, test: &dyn Any) -> Option<F> {
         test.downcast_ref().copied()
     }
 }
 
+impl<T: Clone> Probe<T> {
+    pub fn copy(&self, argument: &T) -> Option<T> {
+        Some(argument.clone())
+    }
+}
+
 impl<T> Otherwise<T> {
-    pub fn erase<Test>(&self, _: Test) -> Option<Box<dyn Any + Send>> {
+    pub fn erase<F>(&self, _: F) -> Option<Test> {
         None
     }
 
-    pub fn restore<Test>(&self, _: &dyn Any) -> Option<Test> {
+    pub fn restore<F>(&self, _: &dyn Any) -> Option<F> {
+        None
+    }
+
+    pub fn copy(&self, _: &T) -> Option<T> {
         None
     }
 }
