@@ -51,42 +51,19 @@ impl<T: Float> Key for Bits<T> {
 
 /// A float as it is stored. Users cannot name it, so no batch can pass integers for it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct FloatKey<Bits>(Bits);
+pub struct FloatKey<Bits>(pub(crate) Bits);
 
-macro_rules! float_keys {
-    ($($float:ident $bits:ident),*) => {$(
-        impl fmt::Debug for FloatKey<$bits> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                $float::from_bits(self.0).fmt(f)
-            }
-        }
-
-        /// As a string, since JSON has no infinity. A NaN is followed by its bits.
-        #[cfg(feature = "redis")]
-        impl serde::Serialize for FloatKey<$bits> {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                match $float::from_bits(self.0).is_nan() {
-                    true => serializer.collect_str(&format_args!("NaN{}", self.0)),
-                    false => serializer.collect_str(&format_args!("{self:?}")),
-                }
-            }
-        }
-
-        #[cfg(feature = "redis")]
-        impl<'de> serde::Deserialize<'de> for FloatKey<$bits> {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let text = String::deserialize(deserializer)?;
-                let bits = match text.strip_prefix("NaN") {
-                    Some(bits) => bits.parse().ok(),
-                    None => text.parse().ok().map($float::to_bits),
-                };
-                bits.map(Self).ok_or_else(|| serde::de::Error::custom("not a float"))
-            }
-        }
-    )*};
+impl fmt::Debug for FloatKey<u32> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f32::from_bits(self.0).fmt(f)
+    }
 }
 
-float_keys!(f32 u32, f64 u64);
+impl fmt::Debug for FloatKey<u64> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f64::from_bits(self.0).fmt(f)
+    }
+}
 
 macro_rules! floats {
     ($([$($parameters:tt)*] $float:ty => $bits:ty = |$value:pat_param| $convert:expr;)*) => {$(

@@ -1,7 +1,7 @@
 //! What a cached method may take and return.
 
 mod answer;
-mod float;
+pub(crate) mod float;
 mod item;
 pub mod key;
 mod layout;

@@ -1,6 +1,7 @@
 //! What is written to Redis, byte for byte. `docs/redis-format.md` describes it.
 
 pub(super) mod entry;
+mod float;
 pub(super) mod key;
 pub(super) mod message;
 pub(super) mod names;
