@@ -120,6 +120,16 @@ fn a_denied_caller_gets_stale_values_and_delays_nobody_elses_load() {
 }
 
 #[test]
+fn a_denied_caller_starts_no_refresh() {
+    let db = warm();
+    db.advance(20);
+    db.limits.deny("mallory", HOUR);
+    assert_eq!(now(db.shielded("mallory", 1)), Ok(Some(1)));
+    assert_eq!(now(db.many_shielded("mallory", &[2])), Ok([(2, 1)].into()));
+    assert_eq!(db.shielded_cache().stats().refreshes, 0);
+}
+
+#[test]
 fn guards_and_validate_answer_without_touching_the_limits() {
     let db = Db::limited(|limits| limits.per_second(1));
     let mut guard = db.shielded_cache().load_guard(Guard::bitmap(HOUR));

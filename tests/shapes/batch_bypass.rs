@@ -374,3 +374,49 @@ mod not_lent {
         }
     }
 }
+
+#[derive(Default)]
+struct UnitOfWork {
+    cache: Cache,
+    dirty: Cell<Option<u8>>,
+}
+
+impl UnitOfWork {
+    #[cacheable(bypass = self.dirty.get().is_some() && id != 0)]
+    fn any_dirty(&self, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = any_dirty)]
+    fn many_any_dirty(&self, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(bypass = self.dirty.get() == Some(id))]
+    fn this_dirty(&self, id: u8) -> Option<u8> {
+        Some(id)
+    }
+
+    #[cacheable(batch = this_dirty)]
+    fn unsure(&self, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+
+    #[cacheable(batch = this_dirty, bypass = self.dirty.get().is_some())]
+    fn sure(&self, ids: &[u8]) -> Rows {
+        rows(ids)
+    }
+}
+
+#[test]
+fn a_term_about_self_and_the_key_keeps_a_batch_from_storing_what_the_method_would_not() {
+    let work = UnitOfWork::default();
+    let entries = || [work.any_dirty_cache(), work.this_dirty_cache()].map(|it| it.stats().entries);
+    let call_all = || [work.many_any_dirty(&[1]), work.unsure(&[1, 2]), work.sure(&[1])];
+    work.dirty.set(Some(1));
+    call_all();
+    assert_eq!(entries(), [0, 0]);
+    work.dirty.set(None);
+    call_all();
+    assert_eq!(entries(), [1, 1]);
+}

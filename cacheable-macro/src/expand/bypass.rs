@@ -20,7 +20,10 @@ impl Emitter<'_> {
     pub fn offer_bypass(&self) -> Option<TokenStream> {
         let (rt, bypass) = (&self.rt, private("bypass"));
         let terms = terms(self.method.options.expr("bypass")?).into_iter();
-        let offers = terms.filter_map(|term| Some(self.offer(&self.without_keys(term)?)));
+        let offers = terms.filter_map(|term| match self.without_keys(term) {
+            Some(term) => Some(self.offer(&term)),
+            None => tokens::uses_self(term).then(|| quote!(depends_on_each_key())),
+        });
         Some(quote!(#rt::Bypass::offer(|#bypass| { #(#bypass.#offers;)* });))
     }
 
@@ -29,13 +32,11 @@ impl Emitter<'_> {
         let uses = |expr: &Expr, skipped| {
             self.method.arguments_in(expr).any(|(it, _)| self.method.is_skipped(it) == skipped)
         };
-        if !uses(term, true) {
-            return (!uses(term, false)).then(|| term.clone());
-        }
         let mut factors = operands(term, |op| matches!(op, BinOp::And(_)));
         factors.retain(|factor| uses(factor, true) || !uses(factor, false));
         Some(match factors[..] {
             _ if !uses(term, false) => term.clone(),
+            [] => return None,
             [only] => only.clone(),
             _ => parse_quote!(#((#factors))&&*),
         })

@@ -128,8 +128,6 @@ where
             true => |item| Some(item.and_then(|item| row_in(item, true))),
             false => |item| Some(item.and_then(|item| row_in(item, false))),
         };
-        let limits = request.options.limits.as_ref().zip(request.caller.as_deref());
-        let may_refresh = !limits.is_some_and(|(limits, caller)| limits.is_denied(caller));
         for position in positions.into_iter().filter(|&position| seen.insert(&keys[position])) {
             let (key, is_due) = (K::view(&keys[position]), |freshness| freshness == Freshness::Due);
             let due =
@@ -140,8 +138,9 @@ where
             };
             self.keep(position, value);
             scope.keys.method().core().meter.count(Counter::Hits);
-            if may_refresh
-                && let Some(reservation) = scope.at(key, |key| key.reserve_refresh(&scope.options))
+            let caller = request.caller.as_deref();
+            if let Some(reservation) =
+                scope.at(key, |key| key.reserve_refresh(&request.options, caller))
             {
                 request.add_reserved(position, reservation);
             }

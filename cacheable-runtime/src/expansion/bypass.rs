@@ -14,6 +14,8 @@ use super::probe::{Otherwise, Probe};
 #[derive(Default)]
 pub struct Bypass {
     holds: bool,
+    /// A term uses `self` and the key, so the batch has to say for itself when to bypass.
+    needs_own_term: bool,
     open: Vec<Open>,
     /// The names of the batch's skipped arguments.
     arguments: &'static [&'static str],
@@ -74,6 +76,10 @@ impl Bypass {
         self.open.push(Open { term, test, is_evaluated: false });
     }
 
+    pub fn depends_on_each_key(&mut self) {
+        self.needs_own_term = true;
+    }
+
     pub fn for_batch(self, arguments: &'static [&'static str]) -> Self {
         Self { arguments, ..self }
     }
@@ -107,7 +113,7 @@ impl Bypass {
             let applies = term.arguments.is_empty() || !self.arguments.is_empty();
             applies && !is_evaluated && !own_terms.iter().any(repeats)
         };
-        self.holds || self.open.iter().any(may_hold)
+        self.holds || self.needs_own_term && own_terms.is_empty() || self.open.iter().any(may_hold)
     }
 }
 

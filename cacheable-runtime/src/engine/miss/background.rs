@@ -53,7 +53,7 @@ fn answer_now(
     let (stale, freshness) = match key.copy() {
         Some((value, Freshness::Fresh | Freshness::Due)) => {
             meter.count(if value.is_some() { Counter::Hits } else { Counter::NullHits });
-            return Some((Ok(value), key.reserve_refresh(options)));
+            return Some((Ok(value), key.reserve_refresh(options, caller)));
         }
         copy if may_defer => copy.unzip(),
         _ => return None,

@@ -101,8 +101,11 @@ impl Drop for Request<'_> {
 }
 
 impl dyn AnyKey + '_ {
-    /// Of all the callers that find an entry due, one gets to refresh it.
-    pub fn reserve_refresh(&self, options: &Options) -> Option<Reservation> {
+    /// Of all the callers that find an entry due, one that is not denied gets to refresh it.
+    pub fn reserve_refresh(&self, options: &Options, caller: Option<&str>) -> Option<Reservation> {
+        if is_denied(options, caller) {
+            return None;
+        }
         let (meter, mut job) = (&self.core().meter, None);
         let now = meter.clock.precise_now();
         self.change_aging(&mut |aging| {
@@ -132,10 +135,9 @@ pub(super) fn check_caller(
     options: &Options,
     caller: Option<&str>,
 ) -> Result<(), Unavailable> {
-    match options.limits.as_ref().zip(caller) {
-        Some((limits, caller)) if limits.is_denied(caller) => {
-            Err(Unavailable::Denied.counted(&core.meter))
-        }
-        _ => Ok(()),
-    }
+    if is_denied(options, caller) { Err(Unavailable::Denied.counted(&core.meter)) } else { Ok(()) }
+}
+
+fn is_denied(options: &Options, caller: Option<&str>) -> bool {
+    options.limits.as_ref().zip(caller).is_some_and(|(limits, caller)| limits.is_denied(caller))
 }
