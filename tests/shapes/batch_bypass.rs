@@ -419,4 +419,5 @@ fn a_term_about_self_and_the_key_keeps_a_batch_from_storing_what_the_method_woul
     work.dirty.set(None);
     call_all();
     assert_eq!(entries(), [1, 1]);
+    assert_eq!((work.any_dirty(1), work.this_dirty(1)), (Some(1), Some(1)));
 }

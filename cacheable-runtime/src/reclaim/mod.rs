@@ -5,6 +5,7 @@
 //! is slow or descheduled keeps one entry alive, where an epoch would keep all that was removed since.
 //!
 //! Where it can, the writer pays for both fences, once per batch of removals; see `sync::barrier`.
+//! `seize` has no such bound on what a slow reader keeps, and with it a hit takes nearly twice as long.
 
 mod hazard;
 mod per_thread;

@@ -204,10 +204,14 @@ pub(super) enum Candidate<'a, T> {
     Unsure,
 }
 
-/// Owns the buckets. Not through a `Box`, which would claim that nobody else points to them.
-pub(super) struct Index<T>(Root<T>);
+/// The memory for an index, cleared a little at a time: a large one's page faults take milliseconds.
+pub(super) struct Blank<T> {
+    cleared: Vec<Pair<T>>,
+    pairs: usize,
+    flags: usize,
+}
 
-impl<T> Index<T> {
+impl<T> Blank<T> {
     pub fn with_room(entries: usize) -> Self {
         let wanted = entries.div_ceil(ROOM_PER_PAIR).max(1);
         let mut pairs = wanted.next_power_of_two();
@@ -215,14 +219,28 @@ impl<T> Index<T> {
         if pairs / 4 * 3 >= wanted {
             (pairs, flags) = (pairs / 4 * 3, (flags + 1) | Root::<T>::TIMES_THREE);
         }
-        let empty = || Bucket { tags: AtomicU64::new(0), slots: Default::default() };
-        let memory: Box<[Pair<T>]> = (0..pairs).map(|_| Pair([empty(), empty()])).collect();
-        let root =
-            Root(Box::into_raw(memory).cast::<Bucket<T>>().map_addr(|address| address | flags));
-        assert_eq!(root.buckets() as usize, 2 * pairs);
-        Self(root)
+        Self { cleared: Vec::with_capacity(pairs), pairs, flags }
     }
 
+    /// Clears up to `count` more pairs of buckets, and returns the index if that was all.
+    pub fn clear(mut self, count: usize) -> Result<Index<T>, Self> {
+        let empty = || Bucket { tags: AtomicU64::new(0), slots: Default::default() };
+        let len = self.pairs.min(self.cleared.len().saturating_add(count));
+        self.cleared.resize_with(len, || Pair([empty(), empty()]));
+        if len < self.pairs {
+            return Err(self);
+        }
+        let first = Box::into_raw(self.cleared.into_boxed_slice()).cast::<Bucket<T>>();
+        let root = Root(first.map_addr(|address| address | self.flags));
+        assert_eq!(root.buckets() as usize, 2 * self.pairs);
+        Ok(Index(root))
+    }
+}
+
+/// Owns the buckets. Not through a `Box`, which would claim that nobody else points to them.
+pub(super) struct Index<T>(Root<T>);
+
+impl<T> Index<T> {
     #[inline]
     pub fn root(&self) -> Root<T> {
         self.0
@@ -293,7 +311,7 @@ fn publish<T>(slot: &AtomicPtr<T>, entry: NonNull<T>) {
 impl<T> Drop for Index<T> {
     fn drop(&mut self) {
         let (first, pairs) = (self.0.first_bucket().cast::<Pair<T>>(), self.0.buckets() / 2);
-        // SAFETY: this is the box from `with_room`.
+        // SAFETY: this is the box from `Blank::clear`.
         drop(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(first, pairs as usize)) });
     }
 }

@@ -5,13 +5,13 @@ use std::mem;
 use std::ptr::NonNull;
 
 use super::entry::{Entry, EntryType, Header, NewEntry, key_of};
-use super::index::{Bucket, Index, Root, ShortHash};
+use super::index::{Blank, Bucket, Index, Root, ShortHash};
 use super::retired::{Retired, Urgency};
 use super::slab::{BLOCK, Slab};
 use crate::sync::atomic::AtomicPtr;
 use crate::sync::atomic::Ordering::{Relaxed, Release};
 
-/// How many entries each insertion copies into an index that is being built.
+/// How many pairs of buckets each insertion clears, or entries it copies, for the next index.
 const REBUILD_STEP: usize = 128;
 
 /// What one shard's entries live in.
@@ -22,6 +22,8 @@ pub(super) struct Memory {
     rebuild: Option<Box<Rebuild>>,
     pub slab: Slab,
     pub retired: Retired,
+    /// What the next `rebuild` will fill.
+    blank: Option<Box<Blank<Header>>>,
 }
 
 // SAFETY: its pointers lead only to what it owns: keys and items, which are always `Send`.
@@ -35,15 +37,15 @@ struct Rebuild {
     end: u32,
 }
 
-impl Rebuild {
-    fn with_room(entries: usize) -> Box<Self> {
-        Box::new(Self { index: Index::with_room(entries), end: 0 })
-    }
-}
-
 impl Memory {
     pub fn new(entry_type: EntryType) -> Self {
-        Self { index: None, rebuild: None, slab: Slab::new(entry_type), retired: Retired::new() }
+        Self {
+            index: None,
+            rebuild: None,
+            slab: Slab::new(entry_type),
+            retired: Retired::new(),
+            blank: None,
+        }
     }
 }
 
@@ -145,7 +147,7 @@ impl Writer<'_> {
     #[inline(always)]
     fn unlink(&mut self, id: u32, successor: Option<NonNull<Header>>) {
         let (hash, header) = self.locate(id);
-        let Memory { index, rebuild, slab, retired } = &mut *self.memory;
+        let Memory { index, rebuild, slab, retired, .. } = &mut *self.memory;
         index.as_mut().expect("a live entry is in the index").unlink(hash, header, successor);
         if let Some(rebuild) = rebuild.as_mut().filter(|rebuild| id < rebuild.end) {
             rebuild.index.unlink(hash, header, None);
@@ -158,8 +160,8 @@ impl Writer<'_> {
     /// Removes every entry. Readers see them all go at once.
     pub fn clear(&mut self) {
         self.publish(None);
-        let Memory { rebuild, slab, retired, .. } = &mut *self.memory;
-        *rebuild = None;
+        let Memory { rebuild, blank, slab, retired, .. } = &mut *self.memory;
+        (*rebuild, *blank) = (None, None);
         slab.retire_all(&mut retired.recent);
     }
 
@@ -185,17 +187,27 @@ impl Writer<'_> {
             self.clear();
             self.reclaim(Urgency::Now);
         } else if self.memory.index.as_ref().is_some_and(|index| index.room() > 4 * len + 16) {
-            self.memory.rebuild = Some(Rebuild::with_room(len + len / 4));
-            self.copy_to_new_index(usize::MAX);
+            (self.memory.rebuild, self.memory.blank) = (None, None);
+            self.build_index(len + len / 4, usize::MAX);
         }
     }
 
     #[cold]
     fn grow(&mut self) {
-        let Memory { index, rebuild, .. } = &mut *self.memory;
-        let room = index.as_ref().map_or(1, |index| index.room() + 1);
-        rebuild.get_or_insert_with(|| Rebuild::with_room(room));
-        self.copy_to_new_index(REBUILD_STEP);
+        let room = self.memory.index.as_ref().map_or(1, |index| index.room() + 1);
+        self.build_index(room, REBUILD_STEP);
+    }
+
+    /// Does about `step` more of the work for the next index, and starts one with `room` if need be.
+    fn build_index(&mut self, room: usize, step: usize) {
+        let Memory { rebuild, blank, .. } = &mut *self.memory;
+        if rebuild.is_none() {
+            match blank.take().map_or_else(|| Blank::with_room(room), |it| *it).clear(step) {
+                Ok(index) => *rebuild = Some(Box::new(Rebuild { index, end: 0 })),
+                Err(rest) => *blank = Some(Box::new(rest)),
+            }
+        }
+        self.copy_to_new_index(step);
     }
 
     /// Copies at least `count` more entries, and publishes the new index if that was all.
