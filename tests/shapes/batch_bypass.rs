@@ -291,7 +291,7 @@ impl Session {
         Some(id)
     }
 
-    #[cacheable(batch = one)]
+    #[cacheable(batch = one, bypass = ids.is_empty())]
     fn many(&self, ids: &[u8]) -> Rows {
         rows(ids)
     }

@@ -74,9 +74,12 @@ impl Ours {
     }
 }
 
+/// Reads a row by its id and size.
+type Get<'a> = dyn Fn(u64, u64, &Arc<Scale>) -> Arc<Blob> + Sync + 'a;
+
 /// The most bytes of values alive at once, while `work` reads rows by id and size.
 fn peak(capacity: u64, work: impl Fn(&(dyn Fn(u64, u64) + Sync))) -> Figures {
-    let through = |get: &(dyn Fn(u64, u64, &Arc<Scale>) -> Arc<Blob> + Sync)| {
+    let through = |get: &Get<'_>| {
         let scale = Arc::default();
         work(&|id, bytes| drop(get(id, bytes, &scale)));
         scale.1.load(Relaxed) as f64
