@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use cacheable_runtime::cacheable;
-use futures::future::{join_all, join3};
+use cacheable_runtime::{Unavailable, cacheable};
+use futures::future::{join, join_all, join3};
 
 use crate::scene::{NEVER, Row, Scene};
+use crate::support::Task;
 
 impl Scene {
     #[cacheable(limits = self.limits)]
@@ -32,6 +33,12 @@ impl Scene {
 
     async fn child(&self, lock: bool) -> Row {
         if lock { self.locked().await } else { self.unlocked().await }
+    }
+
+    #[cacheable(limits = self.limits)]
+    async fn slow_parent(&self) -> Row {
+        self.time.sleep(30).await;
+        (self.locked().await, self.time.sleep(1_000).await).0
     }
 
     #[cacheable(limits = self.limits)]
@@ -75,4 +82,22 @@ fn a_queued_load_goes_on_when_a_nested_one_has_overtaken_it_and_hangs() {
             time.time(join3(scene.limited_by_id(0), time.within(1_000, parent), queued));
         assert!(answer == Ok(Some(3)) && took < 300, "{answer:?} after {took} ms");
     }
+}
+
+#[test]
+fn a_refused_call_does_not_keep_trying_for_the_sake_of_a_load_that_is_not_polled() {
+    let scene = Scene::new(&[10]).limited(|limits| limits.per_second(1));
+    let _idle = Task::start(scene.limited_by_id(1));
+    let (answer, took) = scene.time.time(scene.limited_by_id(1));
+    assert!(answer == Err(Unavailable::RateLimited) && took < 200, "{answer:?} after {took} ms");
+    assert_eq!(scene.limited_by_id_cache().stats().refusals(), 1);
+}
+
+#[test]
+fn a_call_that_queued_in_vain_takes_the_value_that_came_meanwhile() {
+    let wait = std::time::Duration::from_millis(200);
+    let scene = Scene::new(&[10]).limited(|limits| limits.max_concurrent(1).max_wait(wait));
+    let queued = scene.time.after(10, scene.locked());
+    let ((_, (answer, _)), _) = scene.time.time(join(scene.slow_parent(), queued));
+    assert_eq!(answer, Ok(Some(1)));
 }

@@ -1,8 +1,8 @@
 //! The permit for one load, which that load lends to the loads nested in it.
 //!
 //! A parent that waits for its children makes no query, so its slot serves them, one at a time. That
-//! is why recursion works under a cap of one. Children are never refused, as that would only waste
-//! their parent's work: they wait.
+//! is why recursion works under a cap of one. Refusing a child would only waste its
+//! parent's work, so children wait for the cap and the rate, and the breaker hears only of the parent.
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
-//! Divides a method's bounds among its shards, so that together they never hold more, and evict
-//! nothing while they hold less.
+//! Divides a method's bounds among its shards, so that together they never hold more, and can
+//! use nearly all.
 //!
 //! Room is a currency. A shard takes what it needs from a common budget, and gives back what it
 //! frees. Once the budget is empty, a shard evicts its own entries and so writes nothing shared.

@@ -103,7 +103,7 @@ impl<K: Send + 'static> Shards<K> {
     }
 
     /// Runs `insert` on the shard of `hash`. If that says that the room for its entry should come
-    /// from other shards, evicts there and runs it once more, without leave to ask again.
+    /// from other shards, evicts there and runs it once more, with `may_ask` false.
     #[inline(always)]
     pub fn lock_with_room<R>(
         &self,
@@ -121,6 +121,10 @@ impl<K: Send + 'static> Shards<K> {
                         let room = room.insert(self.capacity.room_for(shortfall));
                         shard.store.give_room(room, u64::MAX);
                     });
+                    if room.is_some() {
+                        // A write may have made the room needless meanwhile.
+                        shard.store.finish_change();
+                    }
                     attempt.ok()
                 },
             );

@@ -32,7 +32,7 @@ pub(crate) enum Urgency {
     Now,
 }
 
-/// In the order of how often they are used, as are the fields around it.
+/// The fields that every write reads come first, to share a cache line.
 #[repr(C)]
 pub(super) struct Retired {
     pub recent: Vec<u32>,

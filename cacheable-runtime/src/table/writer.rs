@@ -17,7 +17,7 @@ const REBUILD_STEP: usize = 128;
 /// What one shard's entries live in.
 #[repr(C)]
 pub(super) struct Memory {
-    /// `None` while the shard has no entry.
+    /// `None` until the first entry, and after a `clear`.
     index: Option<Index<Header>>,
     rebuild: Option<Box<Rebuild>>,
     pub slab: Slab,

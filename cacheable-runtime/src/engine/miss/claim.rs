@@ -48,8 +48,8 @@ pub(crate) trait InFlight {
     fn remove(&self, id: FlightId);
     /// Notes that a leader has its permit, and returns whether its load is still needed.
     fn confirm(&self, id: FlightId, leader: LoaderId) -> bool;
-    /// `None` if the flight has had only one caller, or has ended.
-    fn queue(&self, id: FlightId) -> Option<Arc<WaitQueue>>;
+    /// `None` if the flight has ended, and `Some(None)` if it has had only one caller.
+    fn queue(&self, id: FlightId) -> Option<Option<Arc<WaitQueue>>>;
 }
 
 impl<K> Shard<'_, K> {
@@ -245,7 +245,7 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
         queue.is_some_and(|queue| queue.is_none_or(|queue| queue.confirm(leader)))
     }
 
-    fn queue(&self, id: FlightId) -> Option<Arc<WaitQueue>> {
-        self.shards.lock(id.hash, |shard| shard.flights.get(id)?.queue().cloned())
+    fn queue(&self, id: FlightId) -> Option<Option<Arc<WaitQueue>>> {
+        self.shards.lock(id.hash, |shard| Some(shard.flights.get(id)?.queue().cloned()))
     }
 }

@@ -1,8 +1,8 @@
 //! The miss of one key or many: flight, then Redis, then limits, then the body.
 //!
 //! It goes in rounds. It claims what it can and loads that in one query; only then, owning nothing,
-//! does it wait for the keys that others are loading. So crossing batches cannot deadlock. A second
-//! round happens only when one of those others gives up. Other nodes count as others.
+//! does it wait for the keys that others are loading. So crossing batches cannot deadlock. A key
+//! that is still open after that goes into another round. Other nodes count as others.
 
 use std::collections::HashSet;
 use std::future::poll_fn;
@@ -327,7 +327,7 @@ impl<'a> Miss<'a> {
         // A batch and its single method may differ in what they can return.
         let can_return = |failure: &Failure| match failure {
             Failure::Error(shared) => errors == Some((**shared).type_id()),
-            // A nested load is never refused: it waits.
+            // A nested load waits for the cap and the rate, and ignores the breaker.
             Failure::Refused(_) => self.request.options.expect_refusals() && !caller.holds_permit,
         };
         match waited {

@@ -42,11 +42,16 @@ impl<'a> Ticket<'a> {
 
     /// Whether none of the flight's present leaders began before this one.
     pub fn is_first_leader(&self) -> bool {
-        self.method.queue(self.flight).is_none_or(|queue| queue.is_first_leader(self.leader))
+        self.method
+            .queue(self.flight)
+            .flatten()
+            .is_none_or(|queue| queue.is_first_leader(self.leader))
     }
 
+    /// False if another load of the key is going on, or has brought its value.
     pub fn is_only_leader(&self) -> bool {
-        !self.method.queue(self.flight).is_some_and(|queue| queue.has_several_leaders())
+        let queue = self.method.queue(self.flight);
+        queue.is_some_and(|queue| !queue.is_some_and(|queue| queue.has_several_leaders()))
     }
 
     /// For a body that ran without settling the key.

@@ -91,7 +91,7 @@ struct State {
     failures: u32,
     starts: u32,
     last_start: Nanos,
-    /// When a leader first had leave to run its body.
+    /// When a leader was first allowed to run its body.
     running_since: Option<Nanos>,
     shortest_patience: Nanos,
     /// A contender has joined the leaders that are queued for a permit. Only one is to load.
@@ -280,8 +280,9 @@ impl WaitQueue {
         leaders.values().take(LEADERS_CONSIDERED).all(|other| other.number >= own)
     }
 
+    /// Counts only those that are being polled.
     pub fn has_several_leaders(&self) -> bool {
-        self.state.lock().leaders.len() > 1
+        self.state.lock().snapshot(self.clock.precise_now()).active.len() > 1
     }
 
     pub fn is_closed(&self) -> bool {

@@ -283,7 +283,7 @@ impl Store<'_> {
         self.ledger.policy.remove(id, spread(live(&self.table, id).hash()), weight);
     }
 
-    /// WaitQueue an entry's weight, which it returns, into slack.
+    /// Turns an entry's weight, which it returns, into slack.
     #[inline(always)]
     fn release(&mut self, id: u32, kind: Kind) -> u32 {
         let weight = weight_of(&self.ledger.weights, id);
@@ -297,7 +297,7 @@ impl Store<'_> {
 
     /// Ends a change: gives back unused room, and has removed entries freed if enough have gathered.
     #[inline(always)]
-    fn finish_change(&mut self) {
+    pub(super) fn finish_change(&mut self) {
         // Entries that own memory must not pile up beside a small cache.
         let tolerated = if self.table.needs_drop() { self.table.len() / 16 } else { usize::MAX };
         let batch = self.capacity.removals_per_batch.min(tolerated).max(MIN_REMOVALS_PER_BATCH);
