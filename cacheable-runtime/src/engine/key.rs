@@ -7,7 +7,7 @@ use super::write::{MethodWrite, PreloadId, Target};
 use super::{Core, Method, Options};
 use crate::shard::{Aging, Candidate, Freshness};
 use crate::table::Item;
-use crate::tier::{Receipt, Written};
+use crate::tier::Written;
 use crate::time::Nanos;
 use crate::types::{AnyValue, Key, Stored, ValueSlot, View, copy_of};
 
@@ -28,7 +28,6 @@ pub(crate) trait AnyKey {
     /// Changes the time until which `defer` queues no other job for the key.
     fn change_deferral(&self, change: &mut dyn FnMut(&mut Option<Nanos>));
 
-    fn put(&self, value: &mut dyn ValueSlot, options: &Options) -> Receipt;
     /// Returns whether the row was stored.
     fn preload(&self, id: PreloadId, value: &mut dyn ValueSlot, options: &Options) -> bool;
     /// A write to the key, for later.
@@ -87,10 +86,6 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
             change(&mut until);
             shard.deferred.extend(until.map(|until| (self.hash, until)));
         });
-    }
-
-    fn put(&self, value: &mut dyn ValueSlot, options: &Options) -> Receipt {
-        self.overwrite(value, options)
     }
 
     fn preload(&self, id: PreloadId, value: &mut dyn ValueSlot, options: &Options) -> bool {

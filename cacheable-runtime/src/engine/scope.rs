@@ -6,11 +6,12 @@ use super::key::KeyOf;
 use super::write::{MethodWrite, Target};
 use super::{Answered, AnyKey, AnyMethod, Method, Options};
 use crate::guard::{Guard, GuardError, Scan};
+use crate::shard::Freshness;
 use crate::stats::Describe;
 use crate::table::Item;
 use crate::tier::{Receipt, Written};
 use crate::time::Nanos;
-use crate::types::{Key, View};
+use crate::types::{Key, ValueSlot, View};
 
 /// A method's keys that share their bound parts, and the options that were read with those.
 pub(crate) struct Scope<K: ?Sized> {
@@ -23,7 +24,7 @@ pub(crate) trait BoundKeys<K: Key>: Send + Sync {
     /// Completes a key with the bound parts.
     fn with_key(&self, key: K::View<'_>, act: &mut dyn FnMut(&dyn AnyKey));
 
-    // These two are quick enough for a second dynamic call to show.
+    // These are quick enough for a second dynamic call to show.
     fn lookup(
         &self,
         key: K::View<'_>,
@@ -31,7 +32,9 @@ pub(crate) trait BoundKeys<K: Key>: Send + Sync {
         caller: Describe<'_>,
         take: &mut dyn FnMut(Item<'_>),
     ) -> Answered<()>;
+    fn inspect(&self, key: K::View<'_>, look: &mut dyn FnMut(Option<Item<'_>>, Freshness));
     fn invalidate(&self, key: K::View<'_>) -> Receipt;
+    fn put(&self, key: K::View<'_>, value: &mut dyn ValueSlot, options: &Options) -> Receipt;
 
     /// A write to all of the method's keys, or to one of these that is not known.
     fn target(&self, is_all: bool, doubt_lasts: Nanos) -> Box<dyn Target>;
@@ -99,6 +102,15 @@ impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
     ) -> Answered<()> {
         let KeyOf { method, hash, key } = self.whole(key);
         method.lookup(hash, key, now, caller, take)
+    }
+
+    fn inspect(&self, key: K::View<'_>, look: &mut dyn FnMut(Option<Item<'_>>, Freshness)) {
+        let KeyOf { method, hash, key } = self.whole(key);
+        method.inspect(hash, key, look);
+    }
+
+    fn put(&self, key: K::View<'_>, value: &mut dyn ValueSlot, options: &Options) -> Receipt {
+        self.whole(key).overwrite(value, options)
     }
 
     fn invalidate(&self, key: K::View<'_>) -> Receipt {

@@ -53,7 +53,7 @@ impl<K: Key, V: Value> Handle<K, V> {
     /// Stores a value as if it had just been loaded. In Redis this only invalidates the key.
     pub fn put(&self, key: K::Arg<'_>, value: V) -> Receipt {
         let key = K::view_arg(&key);
-        self.1.store(value, |value| self.0.at(key, |key| key.put(value, &self.0.options)))
+        self.1.store(value, |value| self.0.keys.put(key, value, &self.0.options))
     }
 
     /// The key's unexpired value in this process. It loads and counts nothing.
@@ -75,7 +75,7 @@ impl<K: Key, V: Value> Handle<K, V> {
         let mut look = |item: Option<Item<'_>>, freshness| {
             value = if wanted(freshness) { copy(item) } else { None };
         };
-        self.0.keys.with_key(key, &mut |key| key.inspect(&mut look));
+        self.0.keys.inspect(key, &mut look);
         value
     }
 
