@@ -21,6 +21,8 @@ pub(crate) struct Scope<K: ?Sized> {
 
 pub(crate) trait BoundKeys<K: Key>: Send + Sync {
     fn method(&self) -> &dyn AnyMethod;
+    /// A copy, since a reference count would cost each short-lived handle more than this does a clone.
+    fn duplicate(&self, options: Options) -> Box<Scope<dyn BoundKeys<K>>>;
     /// Completes a key with the bound parts.
     fn with_key(&self, key: K::View<'_>, act: &mut dyn FnMut(&dyn AnyKey));
 
@@ -50,9 +52,9 @@ struct Bound<B: Key, K: Key> {
 
 impl<K: Key> Scope<dyn BoundKeys<K>> {
     #[inline]
-    pub fn new<B: Key>(method: Arc<Method<B, K>>, parts: B::Stored, options: Options) -> Arc<Self> {
+    pub fn new<B: Key>(method: Arc<Method<B, K>>, parts: B::Stored, options: Options) -> Box<Self> {
         let options = options.for_tiers(method.core.has_tier);
-        Arc::new(Scope { options, keys: Bound { method, parts } })
+        Box::new(Scope { options, keys: Bound { method, parts } })
     }
 
     #[inline]
@@ -87,6 +89,10 @@ impl<B: Key, K: Key> Bound<B, K> {
 impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
     fn method(&self) -> &dyn AnyMethod {
         &*self.method
+    }
+
+    fn duplicate(&self, options: Options) -> Box<Scope<dyn BoundKeys<K>>> {
+        Scope::new(Arc::clone(&self.method), self.own_parts(), options)
     }
 
     fn with_key(&self, key: K::View<'_>, act: &mut dyn FnMut(&dyn AnyKey)) {

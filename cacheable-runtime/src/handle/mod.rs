@@ -5,7 +5,6 @@ mod invalidation;
 mod preload;
 
 use std::fmt;
-use std::sync::Arc;
 
 pub(crate) use conversions::Conversions;
 pub use invalidation::{InvalidateOnDrop, Invalidation, UnknownKey};
@@ -25,7 +24,7 @@ use crate::types::{Key, Value, Whole};
 ///
 /// Keys are passed as the arguments are: one value, or a tuple. `K` describes them (see
 /// [`key`](crate::key)), and `V` is what the method caches: its return type, or the `T` of a `Result<T, E>`.
-pub struct Handle<K, V>(pub(crate) Arc<Scope<dyn BoundKeys<K>>>, pub(crate) Conversions<V>);
+pub struct Handle<K, V>(pub(crate) Box<Scope<dyn BoundKeys<K>>>, pub(crate) Conversions<V>);
 
 impl<K: Key, V: Value> Handle<K, V> {
     /// A handle to nothing, for a mock of a trait that declares one.
@@ -133,7 +132,7 @@ impl<K: Key, V: Value> Handle<K, V> {
 
 impl<K: Key, V> Clone for Handle<K, V> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0), self.1)
+        Self(self.0.keys.duplicate(self.0.options.clone()), self.1)
     }
 }
 

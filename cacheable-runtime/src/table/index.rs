@@ -147,15 +147,15 @@ impl<T> Root<T> {
     /// # Safety
     /// As for `probe`.
     #[inline(always)]
-    pub unsafe fn first_candidate<'a>(self, hash: ShortHash) -> Candidate<'a, T> {
+    pub unsafe fn first_look<'a>(self, hash: ShortHash) -> FirstLook<'a, T> {
         // SAFETY: the caller vouches for the index.
         let bucket = unsafe { self.probe(hash, |bucket| ControlFlow::Break(Some(bucket))) };
-        let Some(bucket) = bucket else { return Candidate::Unsure };
+        let Some(bucket) = bucket else { return FirstLook::Unsure };
         let tags = bucket.tags.load(Relaxed);
         match hash.candidates(tags) {
-            0 if tags < ONE_OVERFLOW => Candidate::None,
-            0 => Candidate::Unsure,
-            candidates => Candidate::Slot(&bucket.slots[first_slot(candidates)]),
+            0 if tags < ONE_OVERFLOW => FirstLook::None,
+            0 => FirstLook::Unsure,
+            candidates => FirstLook::Slot(&bucket.slots[first_slot(candidates)]),
         }
     }
 
@@ -197,7 +197,7 @@ impl<T> Root<T> {
     }
 }
 
-pub(super) enum Candidate<'a, T> {
+pub(super) enum FirstLook<'a, T> {
     /// There may be more after it.
     Slot(&'a AtomicPtr<T>),
     None,

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use super::Table;
 use super::entry::{Entry, Header, Item, Keyed, key_of};
-use super::index::{Bucket, Candidate, Root, ShortHash};
+use super::index::{Bucket, FirstLook, Root, ShortHash};
 use crate::reclaim::{Hazard, Pin, ThreadState};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicPtr, fence};
@@ -109,12 +109,12 @@ impl Read<'_> {
         }
         let root = self.protect_index(guess, barrier::light)?;
         // SAFETY: the index is protected.
-        match unsafe { root.first_candidate(hash) } {
-            Candidate::Slot(slot) => {
+        match unsafe { root.first_look(hash) } {
+            FirstLook::Slot(slot) => {
                 self.check(root, slot, matches, barrier::light)?.ok_or(Unsure).map(Some)
             }
-            Candidate::None => Ok(None),
-            Candidate::Unsure => Err(Unsure),
+            FirstLook::None => Ok(None),
+            FirstLook::Unsure => Err(Unsure),
         }
     }
 

@@ -41,11 +41,11 @@ pub(crate) const EVERY_METHOD: &str = "";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Target {
     pub method: String,
-    pub scope: Scope,
+    pub extent: Extent,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Scope {
+pub(crate) enum Extent {
     Key(String),
     All,
     /// A row may have been added under a key that the writer never learned.
@@ -54,7 +54,7 @@ pub(crate) enum Scope {
 
 impl Target {
     pub fn everything() -> Self {
-        Self { method: EVERY_METHOD.into(), scope: Scope::All }
+        Self { method: EVERY_METHOD.into(), extent: Extent::All }
     }
 
     pub fn is_for(&self, method: &str) -> bool {
@@ -62,23 +62,23 @@ impl Target {
     }
 
     fn parse(word: &str) -> Self {
-        let (method, scope) = match (word.split_once(':'), word.split_once('#')) {
-            (Some((method, key)), _) => (method, Scope::Key(key.to_owned())),
-            (None, Some((method, "guard"))) => (method, Scope::Guard),
-            (None, Some((method, _))) => (method, Scope::All),
-            (None, None) => (word, Scope::All),
+        let (method, extent) = match (word.split_once(':'), word.split_once('#')) {
+            (Some((method, key)), _) => (method, Extent::Key(key.to_owned())),
+            (None, Some((method, "guard"))) => (method, Extent::Guard),
+            (None, Some((method, _))) => (method, Extent::All),
+            (None, None) => (word, Extent::All),
         };
         let method = method.to_owned();
-        Self { method, scope }
+        Self { method, extent }
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.scope {
-            Scope::Key(key) => write!(f, "{}:{key}", self.method),
-            Scope::All => write!(f, "{}#all", self.method),
-            Scope::Guard => write!(f, "{}#guard", self.method),
+        match &self.extent {
+            Extent::Key(key) => write!(f, "{}:{key}", self.method),
+            Extent::All => write!(f, "{}#all", self.method),
+            Extent::Guard => write!(f, "{}#guard", self.method),
         }
     }
 }

@@ -9,7 +9,7 @@ use redis::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::entry::{self, Content, Entry};
-use super::message::{self, Change, Scope, Target};
+use super::message::{self, Change, Extent, Target};
 use super::{key, names, value};
 
 type Row = (u32, Option<String>, Vec<i64>, HashMap<String, bool>);
@@ -56,8 +56,8 @@ proptest! {
         prop_assert!(!key::has_other_spellings(&key));
         prop_assert_eq!(key::decode(&text), Some(key));
 
-        let target = |scope| Target { method: names::escape(&name), scope };
-        let targets = [Scope::Key(text), Scope::All, Scope::Guard].map(target).into();
+        let target = |extent| Target { method: names::escape(&name), extent };
+        let targets = [Extent::Key(text), Extent::All, Extent::Guard].map(target).into();
         let change = Change { targets, hold: Duration::from_millis(millis) };
         let sent = message_with(message::encode(&change.targets, change.hold).into_bytes());
         prop_assert_eq!(message::decode(&sent).remove(0).body.unwrap().change, change);

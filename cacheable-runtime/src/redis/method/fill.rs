@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::fetch::FULL;
 use super::{RemoteMethod, SharedKey};
 use crate::redis::format::entry::{Content, LONGEST_LIFE};
-use crate::redis::format::message::Scope;
+use crate::redis::format::message::Extent;
 use crate::redis::namespace::{Lease, Member};
 use crate::redis::server::commands::Swap;
 use crate::shard::step::{self, Certainty};
@@ -21,13 +21,13 @@ use crate::types::{Key, ValueRef};
 
 pub(super) struct MethodLease<B: Key, K: Key> {
     method: Arc<RemoteMethod<B, K>>,
-    key: Scope,
+    key: Extent,
     lease: Lease,
 }
 
 impl<B: SharedKey, K: SharedKey> MethodLease<B, K> {
     pub fn boxed(method: Arc<RemoteMethod<B, K>>, key: &str, lease: Lease) -> Box<dyn tier::Lease> {
-        let key = Scope::Key(key.to_owned());
+        let key = Extent::Key(key.to_owned());
         Box::new(Self { method, key, lease })
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{RemoteMethod, SharedKey, WholeKey};
 use crate::guard::{Adoption, Guard, Guards, Image};
 use crate::redis::format::entry::{Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES};
-use crate::redis::format::message::{Change, Position, Scope};
+use crate::redis::format::message::{Change, Extent, Position};
 use crate::redis::format::{self, names, token};
 use crate::redis::namespace::Failure;
 use crate::redis::server::commands;
@@ -132,7 +132,7 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
     fn replay(&self, changes: &[Change], adoption: &Adoption<B, K>) -> Option<()> {
         let targets = changes.iter().flat_map(|change| &change.targets);
         for target in targets.filter(|target| target.is_for(&self.name)) {
-            let Scope::Key(text) = &target.scope else {
+            let Extent::Key(text) = &target.extent else {
                 return None;
             };
             adoption.admit(format::key::decode::<WholeKey<B, K>>(text)?.view());

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use self::fill::NullBudget;
 use self::key::WholeKey;
-use super::format::message::{self, EVERY_METHOD, Scope};
+use super::format::message::{self, EVERY_METHOD, Extent};
 use super::format::{self, entry, names};
 use super::namespace::{Member, Namespace};
 use super::server::GenerationKeys;
@@ -126,8 +126,8 @@ impl<B: Key, K: Key> RemoteMethod<B, K> {
         self.namespace.report(&self.label, why);
     }
 
-    fn announce_scope(&self, scope: Scope, hold: Nanos, announcement: &mut Announcement) {
-        let target = message::Target { method: self.name.clone(), scope };
+    fn announce_extent(&self, extent: Extent, hold: Nanos, announcement: &mut Announcement) {
+        let target = message::Target { method: self.name.clone(), extent };
         self.namespace.announce(target, Duration::from_nanos(hold), announcement);
     }
 
@@ -158,23 +158,23 @@ impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
     fn announce(&self, written: &Written<B, K>, hold: Nanos, announcement: &mut Announcement) {
         match written {
             Written::Key(key) => self.announce_key(<(B, K)>::view(key), hold, announcement),
-            Written::All => self.announce_scope(Scope::All, hold, announcement),
-            Written::Unknown(_) => self.announce_scope(Scope::Guard, hold, announcement),
+            Written::All => self.announce_extent(Extent::All, hold, announcement),
+            Written::Unknown(_) => self.announce_extent(Extent::Guard, hold, announcement),
         }
     }
 
     fn announce_key(&self, key: View<'_, B, K>, hold: Nanos, announcement: &mut Announcement) {
         // No node caches an oversized key, but a guard may rule it out.
-        let scope = size_of_key(key).map_or(Scope::Guard, |_| {
+        let extent = size_of_key(key).map_or(Extent::Guard, |_| {
             let key = WholeKey::<B, K>::of(key);
             let text = match format::key::has_other_spellings(&key) {
                 true => Err(MANY_SPELLINGS),
                 false => format::key::encode(&key),
             };
             // Other nodes cannot be told which key it is, and may have copies of their own.
-            text.map_err(|why| self.report(why)).map_or(Scope::All, Scope::Key)
+            text.map_err(|why| self.report(why)).map_or(Extent::All, Extent::Key)
         });
-        self.announce_scope(scope, hold, announcement);
+        self.announce_extent(extent, hold, announcement);
     }
 
     fn stable_hash(&self) -> fn(K::View<'_>) -> u64 {
@@ -200,14 +200,14 @@ impl<B: SharedKey, K: SharedKey> Member for RemoteMethod<B, K> {
         self.local.strong_count() > 0
     }
 
-    fn local_write(&self, scope: &Scope, hold: Duration) -> Option<Box<dyn Write>> {
+    fn local_write(&self, extent: &Extent, hold: Duration) -> Option<Box<dyn Write>> {
         let local = self.local.upgrade()?;
-        let written = match scope {
+        let written = match extent {
             // Another version of the service may have keys of another type.
-            Scope::Key(text) => format::key::decode(text)
+            Extent::Key(text) => format::key::decode(text)
                 .map_or(Written::All, |key: WholeKey<B, K>| Written::Key(Arc::new(key.0))),
-            Scope::All => Written::All,
-            Scope::Guard => Written::Unknown(None),
+            Extent::All => Written::All,
+            Extent::Guard => Written::Unknown(None),
         };
         Some(local.write(written, nanos(hold)))
     }

@@ -20,7 +20,7 @@ pub(super) use self::lease::{Claim, Lease};
 use self::outbox::Outbox;
 pub(super) use self::subscriber::Subscriber;
 use super::Redis;
-use super::format::message::{Change, Position, Scope};
+use super::format::message::{Change, Extent, Position};
 use super::format::{names, token};
 use super::server::{Outage, Server};
 use crate::shard::step::{self, Certainty, Write};
@@ -46,7 +46,7 @@ type Named<T> = (Arc<str>, T);
 pub(super) trait Member: Send + Sync {
     /// Not while it is still being set up, nor once its Cache has gone.
     fn is_in_use(&self) -> bool;
-    fn local_write(&self, scope: &Scope, hold: Duration) -> Option<Box<dyn Write>>;
+    fn local_write(&self, extent: &Extent, hold: Duration) -> Option<Box<dyn Write>>;
 }
 
 #[derive(Default)]
@@ -194,7 +194,7 @@ impl Namespace {
         {
             let writes = change.targets.iter().flat_map(|target| {
                 let named = members.iter().filter(|(name, _)| target.is_for(name));
-                named.filter_map(|(_, member)| member.local_write(&target.scope, change.hold))
+                named.filter_map(|(_, member)| member.local_write(&target.extent, change.hold))
             });
             step::run(Vec::from_iter(writes).iter().map(|write| &**write), certainty);
             covered = members.len();

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use redis::Cmd;
 
 use super::{Namespace, Status};
-use crate::redis::format::message::{self, Change, EVERY_METHOD, Scope, Target};
+use crate::redis::format::message::{self, Change, EVERY_METHOD, Extent, Target};
 use crate::redis::format::{names, token};
 use crate::redis::server::commands;
 use crate::tier::Receipt;
@@ -48,9 +48,9 @@ struct Write {
 
 impl Write {
     fn weight(&self) -> usize {
-        let weigh = |target: &Target| match &target.scope {
-            Scope::Key(key) => 1 + key.len() / BYTES_PER_KEY,
-            Scope::All | Scope::Guard => 1,
+        let weigh = |target: &Target| match &target.extent {
+            Extent::Key(key) => 1 + key.len() / BYTES_PER_KEY,
+            Extent::All | Extent::Guard => 1,
         };
         self.targets.iter().map(weigh).sum()
     }
@@ -59,14 +59,14 @@ impl Write {
 impl Outbox {
     /// Whether Redis may still hold what a write in this process has invalidated.
     pub fn is_unconfirmed(&self, method: &str, key: &str) -> bool {
-        let names = |method: &str, scope| {
+        let names = |method: &str, extent| {
             let method = method.to_owned();
-            self.unconfirmed.contains_key(&Target { method, scope })
+            self.unconfirmed.contains_key(&Target { method, extent })
         };
         !self.unconfirmed.is_empty()
-            && (names(EVERY_METHOD, Scope::All)
-                || names(method, Scope::All)
-                || names(method, Scope::Key(key.to_owned())))
+            && (names(EVERY_METHOD, Extent::All)
+                || names(method, Extent::All)
+                || names(method, Extent::Key(key.to_owned())))
     }
 
     pub fn mark(&mut self, targets: &[Target]) {
@@ -97,7 +97,7 @@ impl Outbox {
         let methods = writes.iter().flat_map(|w| &w.targets).map(|t| &t.method);
         let clears = HashSet::<_>::from_iter(methods)
             .into_iter()
-            .map(|method| Target { method: method.clone(), scope: Scope::All });
+            .map(|method| Target { method: method.clone(), extent: Extent::All });
         let clears: Vec<_> = clears.collect();
         self.mark(&clears);
         for write in &writes {
@@ -191,10 +191,10 @@ impl Namespace {
         let step = self.server().settings.connect_timeout() * 3;
         let (mut voids, mut messages, mut releases) = (Vec::new(), Vec::new(), Vec::new());
         for write in trip {
-            let keys = write.targets.iter().filter_map(|target| match &target.scope {
-                Scope::Key(key) => Some(names::entry(&self.name, &target.method, key)),
-                Scope::All => Some(names::generation(&self.name, &target.method)),
-                Scope::Guard => None,
+            let keys = write.targets.iter().filter_map(|target| match &target.extent {
+                Extent::Key(key) => Some(names::entry(&self.name, &target.method, key)),
+                Extent::All => Some(names::generation(&self.name, &target.method)),
+                Extent::Guard => None,
             });
             let hold = write.held_until.saturating_duration_since(Instant::now());
             messages.push(message::encode(&write.targets, hold));

@@ -130,7 +130,7 @@ enum Reason {
 }
 
 /// The state of the leaders at one moment.
-struct Snapshot {
+struct QueueStatus {
     has_leaders: bool,
     /// What each of the leaders that are being polled skips.
     active: SmallVec<[Option<NonZeroU64>; 2]>,
@@ -140,7 +140,7 @@ struct Snapshot {
     waited: Nanos,
 }
 
-impl Snapshot {
+impl QueueStatus {
     fn reason_to_lead(&self, info: &WaiterInfo) -> Option<Reason> {
         match () {
             () if !self.has_leaders => Some(Reason::NoLeader),
@@ -184,10 +184,10 @@ impl WaiterInfo {
 }
 
 impl State {
-    fn snapshot(&self, now: Nanos) -> Snapshot {
+    fn status(&self, now: Nanos) -> QueueStatus {
         let active = self.leaders.values().filter(|lead| !lead.probe.is_stalled(STALL, now));
         let active: SmallVec<[_; 2]> = active.take(LEADERS_CONSIDERED).collect();
-        Snapshot {
+        QueueStatus {
             has_leaders: !self.leaders.is_empty(),
             all_are_queued: active.iter().all(|lead| lead.is_queued),
             active: active.iter().map(|lead| lead.skipped).collect(),
@@ -211,9 +211,9 @@ impl State {
     fn make_offers(&mut self, now: Nanos, wakeups: &mut Wakeups) {
         let wanted = (self.retries.max(1) as usize).saturating_sub(self.waiters.offers());
         if wanted > 0 && !self.waiters.is_empty() {
-            let snapshot = self.snapshot(now);
+            let status = self.status(now);
             let is_impatient =
-                |info: &WaiterInfo| snapshot.reason_to_lead(info).map(|it| it == Reason::Impatient);
+                |info: &WaiterInfo| status.reason_to_lead(info).map(|it| it == Reason::Impatient);
             self.waiters
                 .offer_newest(wanted, now, wakeups, |info| is_impatient(info) == Some(false));
             // Whoever holds what a leader needs got it before the leader asked, and so came early.
@@ -225,7 +225,7 @@ impl State {
 
     /// Why a caller that has not been offered a turn may lead.
     fn reason_for_newcomer(&self, info: &WaiterInfo, now: Nanos) -> Option<Reason> {
-        let reason = self.snapshot(now).reason_to_lead(info);
+        let reason = self.status(now).reason_to_lead(info);
         reason.filter(|reason| *reason != Reason::Impatient || self.waiters.is_empty())
     }
 
@@ -282,7 +282,7 @@ impl WaitQueue {
 
     /// Counts only those that are being polled.
     pub fn has_several_leaders(&self) -> bool {
-        self.state.lock().snapshot(self.clock.precise_now()).active.len() > 1
+        self.state.lock().status(self.clock.precise_now()).active.len() > 1
     }
 
     pub fn is_closed(&self) -> bool {
@@ -328,9 +328,7 @@ impl WaitQueue {
             let info =
                 WaiterInfo::of(caller, *waiter.failures_before.get_or_insert(state.failures));
             let reason = match () {
-                () if was_offered || waiter.has_yielded => {
-                    state.snapshot(now).reason_to_lead(&info)
-                }
+                () if was_offered || waiter.has_yielded => state.status(now).reason_to_lead(&info),
                 () if is_new => state.reason_for_newcomer(&info, now),
                 // Something else woke it, such as its caller's deadline.
                 () => None,
@@ -379,7 +377,7 @@ impl WaitQueue {
     pub fn confirm(self: &Arc<Self>, leader: LoaderId) -> bool {
         self.change(|state, now, _| {
             let is_beaten = state.leaders.get(&leader).is_some_and(|lead| lead.is_beaten);
-            if is_beaten && !state.snapshot(now).all_are_queued {
+            if is_beaten && !state.status(now).all_are_queued {
                 return false;
             }
             state.leaders.entry(leader).and_modify(|lead| lead.is_queued = false);
