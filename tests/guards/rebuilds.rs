@@ -3,9 +3,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
-use cacheable_runtime::GuardError;
+use cacheable_runtime::{Guard, GuardError};
 
-use crate::table::{Table, every_kind};
+use crate::table::{HOUR, Table, every_kind};
 
 #[test]
 fn a_scan_that_is_unfinished_or_dropped_hides_nothing() {
@@ -94,4 +94,16 @@ fn no_row_is_hidden_while_inserts_and_rebuilds_race() {
         });
         assert!((1..=ROWS).all(|id| table.by_id(id).is_some()));
     }
+}
+
+#[test]
+fn each_of_many_tenants_pays_only_for_its_own_guard() {
+    let bytes_per_tenant = |tenants: u32| {
+        let table = Table::with([]);
+        let guard = |tenant| table.of_tenant(tenant).scan(Guard::exact(HOUR)).finish().unwrap();
+        let usage = allocation_counter::measure(|| (0..tenants).for_each(|it| _ = guard(it)));
+        assert_eq!(table.by_id_cache().stats().guards, u64::from(tenants));
+        usage.bytes_total / u64::from(tenants)
+    };
+    assert!(bytes_per_tenant(20_000) < 2 * bytes_per_tenant(200));
 }

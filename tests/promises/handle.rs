@@ -108,3 +108,17 @@ fn a_disabled_cache_runs_every_body_and_keeps_nothing() {
     assert!(calls.map(Task::finish).iter().all(|answer| *answer == Ok(Some(1))));
     assert_eq!(repo.by_id_cache().peek(1), None);
 }
+
+#[test]
+fn two_hundred_thousand_keys_can_be_joined_from_either_side() {
+    for is_reversed in [false, true] {
+        let repo = Repo::new();
+        let handle = repo.blocking_cache();
+        let usage = allocation_counter::measure(|| {
+            let writes = (0..200_000).map(|id| handle.invalidate_on_drop(id));
+            drop(writes.reduce(|all, one| if is_reversed { one.and(all) } else { all.and(one) }));
+        });
+        assert_eq!(handle.stats().invalidations, 200_000);
+        assert!(usage.bytes_total < 200_000 * 1_000, "{usage:?}");
+    }
+}
