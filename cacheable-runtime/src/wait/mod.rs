@@ -7,12 +7,14 @@
 
 mod list;
 mod progress;
+mod review;
 mod semaphore;
 
 use std::task::Waker;
 
 pub(crate) use list::{WaitList, WaiterId};
 pub(crate) use progress::{Probe, Progress};
+pub(crate) use review::Review;
 pub(crate) use semaphore::{Semaphore, Slot};
 use smallvec::SmallVec;
 

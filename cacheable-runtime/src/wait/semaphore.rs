@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::mem;
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::{Poll, Wake};
 
-use super::{Probe, REVIEW_EVERY, WaitList, WaiterId, Wakeups};
+use super::{Probe, REVIEW_EVERY, Review, WaitList, WaiterId, Wakeups};
 use crate::sync::Mutex;
-use crate::time::{Alarm, Clock, NEVER, Nanos};
+use crate::time::{Clock, Nanos};
 
 pub(crate) struct Semaphore {
     clock: Clock,
@@ -29,7 +29,7 @@ struct State {
     waiters: WaitList<()>,
     /// How many of the waiters count against a limit.
     queued: usize,
-    review: Alarm,
+    review: Review,
 }
 
 /// One of a semaphore's slots, until this is dropped.
@@ -46,7 +46,7 @@ impl Semaphore {
             stalled: Vec::new(),
             waiters: WaitList::default(),
             queued: 0,
-            review: clock.alarm(),
+            review: Review::new(clock),
         };
         Arc::new(Self { clock: clock.clone(), slots, grace, state: Mutex::new(state) })
     }
@@ -120,17 +120,14 @@ impl Semaphore {
         state.waiters.offer_oldest(unoffered, now, &mut wakeups, |()| true);
         if state.waiters.is_empty() {
             state.review.cancel();
-        } else if state.review.deadline() == NEVER {
-            let review = Waker::from(Arc::clone(self));
-            if !state.review.arm(self.clock.after(REVIEW_EVERY), &review) {
-                wakeups.push(review);
-            }
+        } else {
+            state.review.schedule(self.clock.after(REVIEW_EVERY), self, &mut wakeups);
         }
         result
     }
 }
 
-/// The periodic review, which the clock runs so that it depends on no waiter.
+/// The periodic review.
 impl Wake for Semaphore {
     fn wake(self: Arc<Self>) {
         self.change(|state, now, wakeups| {

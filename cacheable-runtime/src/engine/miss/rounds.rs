@@ -200,10 +200,14 @@ impl<'a> Miss<'a> {
         self.tickets.push(ticket);
     }
 
+    /// Undoes every `lead` of this round, for the caller to decide on each key again.
+    fn take_round(&mut self) -> impl Iterator<Item = (Wanted, Option<Ticket<'a>>)> + use<'a> {
+        mem::take(&mut self.loading).into_iter().zip(mem::take(&mut self.tickets))
+    }
+
     /// Gives up the lead of each key that fails `keeps_lead`, to claim it again.
     fn step_back_unless(&mut self, keeps_lead: impl Fn(&Ticket<'a>) -> bool) {
-        let round = mem::take(&mut self.loading).into_iter().zip(mem::take(&mut self.tickets));
-        for (wanted, ticket) in round {
+        for (wanted, ticket) in self.take_round() {
             match ticket.as_ref().is_none_or(&keeps_lead) {
                 true => self.lead(wanted, ticket),
                 false => self.unclaimed.push(wanted),
@@ -234,8 +238,8 @@ impl<'a> Miss<'a> {
         if !self.method.core().has_tier {
             return;
         }
-        let round = mem::take(&mut self.loading).into_iter().zip(mem::take(&mut self.tickets));
-        let (missing, due) = round.partition::<Vec<_>, _>(|((_, need), _)| *need == Need::Value);
+        let (missing, due) =
+            self.take_round().partition::<Vec<_>, _>(|((_, need), _)| *need == Need::Value);
         for (keys, refresh) in [(missing, NEVER), (due, self.request.options.refresh)] {
             let text = |((position, _), ticket): &(Wanted, Option<_>)| {
                 ticket.as_ref().and_then(|_| self.request.at(*position, |key| key.text()))

@@ -21,8 +21,8 @@ use smallvec::SmallVec;
 
 use super::{Leader, LoaderId, Outcome};
 use crate::sync::Mutex;
-use crate::time::{Alarm, Clock, MILLISECOND, Nanos};
-use crate::wait::{Probe, REVIEW_EVERY, STALL, WaitList, WaiterId, Wakeups};
+use crate::time::{Clock, MILLISECOND, Nanos};
+use crate::wait::{Probe, REVIEW_EVERY, Review, STALL, WaitList, WaiterId, Wakeups};
 
 /// After one failure this many waiters try, so that a second failure need not release them all.
 const RETRIES: u32 = 2;
@@ -97,7 +97,7 @@ struct State {
     /// A contender has joined the leaders that are queued for a permit. Only one is to load.
     is_contended: bool,
     is_closed: bool,
-    review: Alarm,
+    review: Review,
 }
 
 struct LeaderInfo {
@@ -255,7 +255,7 @@ impl WaitQueue {
             shortest_patience: Nanos::MAX,
             is_contended: false,
             is_closed: false,
-            review: clock.alarm(),
+            review: Review::new(clock),
         };
         state.add_leader(leader, false, since);
         Arc::new(Self { clock: clock.clone(), outcome: OnceLock::new(), state: Mutex::new(state) })
@@ -429,17 +429,14 @@ impl WaitQueue {
         let next = overdue_at.filter(|&at| at > now).unwrap_or(Nanos::MAX).min(now + REVIEW_EVERY);
         if state.waiters.is_empty() {
             state.review.cancel();
-        } else if next < state.review.deadline() {
-            let review = Waker::from(Arc::clone(self));
-            if !state.review.arm(next, &review) {
-                wakeups.push(review);
-            }
+        } else {
+            state.review.schedule(next, self, &mut wakeups);
         }
         result
     }
 }
 
-/// The periodic review, which the clock runs so that it depends on no waiter.
+/// The periodic review.
 impl Wake for WaitQueue {
     fn wake(self: Arc<Self>) {
         self.change(|state, now, wakeups| {
