@@ -13,10 +13,10 @@ const LAYERS: &[&[&str]] = &[
     &["tier"],
     &["shard"],
     &["guard", "limits", "schedule"],
-    &["stats", "wait"],
+    &["dependency", "stats", "wait"],
     &["table", "time"],
     &["reclaim"],
-    &["sync", "types"],
+    &["pattern", "sync", "types"],
 ];
 
 /// Unit tests that use the whole crate, as its users do.

@@ -5,7 +5,8 @@ use quote::{ToTokens, format_ident};
 use syn::{Expr, GenericParam, Ident, Path, Type};
 
 use crate::parse::{
-    Argument, Flavor, Function, KeyPart, NotFound, Options, parameter_name, types_and_constants,
+    Argument, Flavor, Function, KeyPart, NotFound, Options, Target, parameter_name,
+    types_and_constants,
 };
 use crate::{scope, tokens};
 
@@ -106,10 +107,18 @@ impl Method {
         })
     }
 
-    /// The arguments that `cache = ..` uses, which the handle's function takes as well.
-    pub fn cache_arguments(&self) -> Vec<&Argument> {
-        let cache = self.options.expr("cache").into_iter();
-        cache.flat_map(|cache| self.arguments_in(cache)).map(|(argument, _)| argument).collect()
+    /// The arguments that the handle's function takes as well: those of `cache`, and those of a
+    /// `tenant` that the key does not give.
+    pub fn handle_arguments(&self) -> Vec<&Argument> {
+        let exprs: Vec<_> =
+            self.options.expr("cache").into_iter().chain(self.inferred_parts()).collect();
+        let is_used = |argument: &&Argument| {
+            exprs
+                .iter()
+                .flat_map(|expr| self.arguments_in(expr))
+                .any(|(it, _)| it.name == argument.name)
+        };
+        self.arguments.iter().filter(is_used).collect()
     }
 
     /// Whether one of these options uses the argument.
@@ -140,15 +149,19 @@ impl Method {
             return true;
         }
         let name = parameter_name(parameter);
-        let mut for_handle = WITHOUT_ARGUMENTS.iter().chain(&["cache"]);
+        let mut for_handle = WITHOUT_ARGUMENTS.iter().chain(&["cache", "tenant"]);
         let names = |tokens: &dyn ToTokens| tokens::find_word(tokens, name).is_some();
         self.arguments.iter().any(|argument| names(&argument.ty))
             && !self
                 .key_arguments()
-                .chain(self.cache_arguments())
+                .chain(self.handle_arguments())
                 .any(|argument| names(&argument.ty))
             && !self.options.key.iter().any(|part| names(&part.ty) || names(&part.value))
             && !for_handle.any(|option| names(&self.options.expr(option)))
+            && !Target::patterns(self.options.reads().unwrap_or_default())
+                .iter()
+                .any(|it| names(&it.table))
+            && !self.values_in_reads().iter().any(|(value, _)| names(value))
             && !names(self.success_type())
             && !self.function.body.as_ref().is_some_and(|body| names(&body.statements))
     }

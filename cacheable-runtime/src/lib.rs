@@ -33,6 +33,8 @@ mod sync;
 
 mod types;
 
+mod pattern;
+
 mod reclaim;
 
 mod table;
@@ -42,6 +44,8 @@ mod time;
 mod wait;
 
 mod stats;
+
+mod dependency;
 
 mod limits;
 
@@ -75,12 +79,30 @@ extern crate self as cacheable_runtime;
 #[cfg(feature = "redis")]
 pub use crate::redis::Redis;
 pub use cache::{Cache, CacheBuilder, GlobalInUse};
-pub use cacheable_macro::{cache_evict, cacheable};
+pub use cacheable_macro::{Table, cache_evict, cache_transaction, cacheable};
 pub use guard::{Guard, GuardError, GuardLoader, GuardReport, Integer};
 pub use handle::{Handle, InvalidateOnDrop, Preload};
 pub use limits::{Limits, LimitsBuilder, Unavailable};
+pub use pattern::{Column, Rows, Table};
 pub use schedule::{JobStatus, Schedule, ScheduledJob};
 pub use stats::{Alert, AlertKind, Alerts, CacheStats, Stats};
 pub use tier::{Receipt, RedisError};
 pub use time::ManualClock;
 pub use types::{Value, key};
+
+/// Makes [`Rows`] of patterns, for [`Cache::invalidate`].
+///
+/// ```
+/// # use cacheable_runtime::{Cache, Table, rows};
+/// # #[derive(Table)]
+/// # #[table(name = "posts", by(id, author))]
+/// # struct Post { id: i64, author: i64 }
+/// # let (cache, ids) = (Cache::new(), [1, 2]);
+/// cache.invalidate(rows!(Post { author: 7 }, for id in ids { Post { id } }));
+/// ```
+#[macro_export]
+macro_rules! rows {
+    ($($patterns:tt)*) => {
+        $crate::__expansion::rows!($crate, $($patterns)*)
+    };
+}

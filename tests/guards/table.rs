@@ -53,7 +53,7 @@ impl Table {
         Self { tenant, ..self.clone() }
     }
 
-    #[cacheable(key(tenant: u32 = self.tenant))]
+    #[cacheable(tenant = self.tenant)]
     pub fn by_id(&self, id: u64) -> Option<u64> {
         self.queries.record();
         self.has(id).then_some(id)

@@ -55,7 +55,7 @@ impl<Row> Table<Row> {
         Self { cache: cache.clone(), tenant, row: PhantomData }
     }
 
-    #[cacheable(key(tenant: u32 = self.tenant))]
+    #[cacheable(tenant = self.tenant)]
     fn describe(&self) -> Option<(u32, &'static str)> {
         Some((self.tenant, type_name::<Row>()))
     }

@@ -85,7 +85,7 @@ struct Run {
 impl Run {
     fn new(capacity: u64, null_capacity: u64) -> Self {
         let clock = ManualClock::new();
-        let cache = Cache::builder().clock(clock.clone()).build();
+        let cache = Cache::builder().clock(clock.clone()).settle(Duration::ZERO).build();
         let table = Table { cache, capacity, null_capacity };
         let (expected, made) = Default::default();
         Self { table, clock, now: 0, expected, made, hits: 0, evictions: 0 }

@@ -224,7 +224,8 @@ fn a_handle_binds_the_parts_that_use_no_argument_and_takes_the_rest_last() {
 
     first.inbox_cache().invalidate((1, 7));
     assert_eq!(first.inbox_cache().peek((1, 7)), None);
-    assert_eq!(second.inbox_cache().peek((1, 7)), Some(Some([2, 7, 1])));
+    assert_eq!(first.inbox_cache().peek((1, 8)), Some(Some([0, 8, 1])));
+    assert_eq!(second.inbox_cache().peek((1, 7)), None, "a bound part is a view of the same row");
 }
 
 #[test]

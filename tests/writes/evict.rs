@@ -234,13 +234,13 @@ fn the_closure_also_sees_a_value_that_is_not_a_result() {
 }
 
 #[test]
-fn a_failed_insert_still_invalidates_the_keys_that_it_knows() {
+fn a_failed_write_invalidates_the_keys_that_it_knows_and_all_that_it_could_have_named() {
     let names = Names::new();
     names.id_of("");
     names.name(1);
     assert!(names.insert("").is_err());
     assert_eq!(names.id_of_cache().peek(""), None);
-    assert!(names.name_cache().peek(1).is_some());
+    assert_eq!(names.name_cache().peek(1), None);
 }
 
 #[test]

@@ -62,9 +62,9 @@ impl Emitter<'_> {
         })
     }
 
-    fn handle_of(&self, Single { path, cache_arguments }: &Single) -> TokenStream {
+    fn handle_of(&self, Single { path, handle_arguments }: &Single) -> TokenStream {
         let (method, function) = (self.method, handle_path(path));
-        let (receiver, arguments) = (method.function.receiver(), quote!(#(#cache_arguments),*));
+        let (receiver, arguments) = (method.function.receiver(), quote!(#(#handle_arguments),*));
         let owner = match (method.options.path("handle"), &receiver) {
             _ if path.segments.len() > 1 => quote!(),
             (Some(declarer), _) => quote!(<Self as #declarer>::),

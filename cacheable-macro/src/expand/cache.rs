@@ -24,7 +24,12 @@ impl Emitter<'_> {
 
     /// Statements that evaluate the bound key parts, and the view of those.
     pub fn bind_parts(&self) -> (TokenStream, TokenStream) {
-        let (parts, views) = self.evaluate(&self.method.key_parts().0, "bound");
+        let (mut parts, mut views) = self.evaluate(&self.method.key_parts().0, "bound");
+        for value in self.method.inferred_parts() {
+            let (rt, name) = (&self.rt, private(&format!("bound{}", views.len())));
+            parts.extend(quote!(let #name = &(#value);));
+            views.push(quote!(#rt::Probe::of(#name).view(#name)));
+        }
         (parts, tuple(views))
     }
 
@@ -72,12 +77,15 @@ impl Emitter<'_> {
 
     /// Statements that explain what to do if the field is missing.
     pub fn require_cache_field(&self) -> Option<TokenStream> {
-        let (rt, field, search) = (&self.rt, self.cache_field()?, private("search"));
-        let owner = tokens::located_at(&field, quote!(Self));
-        Some(quote! {
-            let #search = #rt::Search::NEW;
-            #field.__is_found(&#search);
-            #search.require_field::<#owner>();
-        })
+        Some(require_field(&self.rt, &self.cache_field()?))
+    }
+}
+
+pub fn require_field(rt: &TokenStream, field: &TokenStream) -> TokenStream {
+    let (search, owner) = (private("search"), tokens::located_at(field, quote!(Self)));
+    quote! {
+        let #search = #rt::Search::NEW;
+        #field.__is_found(&#search);
+        #search.require_field::<#owner>();
     }
 }

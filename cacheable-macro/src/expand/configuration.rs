@@ -42,7 +42,9 @@ impl Emitter<'_> {
         let key_type = self.passed_key_type();
         let describe = quote!(#rt::Probe::<#key_type>::NEW.describer());
         let weighed = options.name("weigh").map(|_| quote!(.weighed()));
-        quote!(#rt::Setup::new(#name) #(#sizes)* #weighed #remote .describe_keys(#describe))
+        let (schema, types) = (self.schema(), private("types"));
+        let new = if schema.is_empty() { quote!(#rt::Setup::new) } else { quote!(#types.setup) };
+        quote!(#new(#name) #schema #(#sizes)* #weighed #remote .describe_keys(#describe))
     }
 
     /// Calls that set the options which are read on a miss, or for a handle.

@@ -19,7 +19,7 @@ impl Emitter<'_> {
         let where_clause = &generics.where_clause;
         let receiver = method.function.receiver().map(|receiver| quote!(&#receiver,));
         let arguments =
-            method.cache_arguments().into_iter().map(|Argument { name, pattern, ty }| {
+            method.handle_arguments().into_iter().map(|Argument { name, pattern, ty }| {
                 let pattern = pattern.as_ref().map_or(name as &dyn ToTokens, |pattern| pattern);
                 let ty = tokens::elide_lifetimes(ty);
                 quote!(#pattern: #ty)

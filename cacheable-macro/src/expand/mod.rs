@@ -9,19 +9,23 @@ mod detached;
 mod evict;
 mod handle;
 mod impl_block;
+mod patterns;
 mod returns;
+mod schema;
 mod single;
 mod site;
+mod table;
 mod trait_block;
 mod types;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Error, Path, Result};
+use syn::parse::{ParseStream, Parser};
+use syn::{Error, Path, Result, Token};
 
 use crate::check;
 use crate::method::{Method, Place, handle_name};
-use crate::parse::{Function, Options, Targets};
+use crate::parse::{Function, Options, Table, Target, Targets};
 use crate::tokens;
 
 pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
@@ -44,17 +48,54 @@ pub fn cacheable(options: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 pub fn cache_evict(targets: TokenStream, item: TokenStream) -> TokenStream {
-    let expand = || {
-        let function =
-            syn::parse2::<Function>(item.clone()).ok().filter(|function| function.body.is_some());
-        let function = function.ok_or_else(|| {
-            misplaced("`#[cache_evict]` goes on a function or a method with a body")
-        })?;
+    around_body("cache_evict", item, |function| {
         let targets: Targets = syn::parse2(targets)?;
-        check::function(&function, "cache_evict")?;
-        Ok(evict::expand(&function, &targets))
+        check::evictions(&targets)?;
+        Ok(evict::evict(function, &targets))
+    })
+}
+
+pub fn cache_transaction(options: TokenStream, item: TokenStream) -> TokenStream {
+    around_body("cache_transaction", item, |function| {
+        let parsed = syn::parse2::<Targets>(options.clone()).ok();
+        let parsed = parsed.filter(|it| it.targets.is_empty() && it.cache.is_none()).ok_or_else(|| {
+            Error::new_spanned(options, "a transaction covers every cache and takes no targets; put those in `#[cache_evict]`")
+        })?;
+        Ok(evict::transaction(function, &parsed))
+    })
+}
+
+fn around_body(
+    attribute: &str,
+    item: TokenStream,
+    expand: impl FnOnce(&Function) -> Result<TokenStream>,
+) -> TokenStream {
+    let function = syn::parse2::<Function>(item.clone()).ok().filter(|it| it.body.is_some());
+    let expansion = function
+        .ok_or_else(|| {
+            misplaced(&format!("`#[{attribute}]` goes on a function or a method with a body"))
+        })
+        .and_then(|function| {
+            check::function(&function, attribute).and_then(|()| expand(&function))
+        });
+    expansion.unwrap_or_else(|error| beside(&error, item))
+}
+
+pub fn derive_table(item: TokenStream) -> TokenStream {
+    let item = syn::parse2(item).map_err(|_| misplaced("`#[derive(Table)]` goes on a struct"));
+    item.and_then(Table::new).map_or_else(Error::into_compile_error, |table| table::expand(&table))
+}
+
+/// The input starts with the path of the runtime.
+pub fn rows(input: TokenStream) -> TokenStream {
+    let expand = |input: ParseStream| {
+        let krate = input.parse::<proc_macro2::TokenTree>()?.into_token_stream();
+        input.parse::<Token![,]>()?;
+        let targets = Target::list(input)?;
+        check::only_patterns(&targets)?;
+        Ok(patterns::Patterns { krate: &krate }.rows(&targets))
     };
-    expand().unwrap_or_else(|error| beside(&error, item))
+    expand.parse2(input).unwrap_or_else(Error::into_compile_error)
 }
 
 fn misplaced(message: &str) -> Error {

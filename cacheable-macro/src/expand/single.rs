@@ -136,8 +136,17 @@ impl Emitter<'_> {
     /// Options see a pattern's variables through a copy, as the argument itself goes to the body.
     pub fn bind_patterns_for_options(&self) -> TokenStream {
         let (method, rt) = (self.method, &self.rt);
-        let per_call =
-            ["bypass", "validate", "caller", "fallback", "not_found", "limits", "cache", "key"];
+        let per_call = [
+            "bypass",
+            "validate",
+            "caller",
+            "fallback",
+            "not_found",
+            "limits",
+            "cache",
+            "key",
+            "tenant",
+        ];
         let bind = |argument: &Argument| {
             let pattern =
                 argument.pattern.as_ref().filter(|_| method.options_use(&per_call, argument))?;

@@ -66,7 +66,7 @@ impl Emitter<'_> {
             return self.at_return_type(quote!(<Self as #declarer>::#name #turbofish));
         }
         let function = self.at_return_type(quote!(Self::#name #turbofish));
-        if self.is_known_by_self() || !method.cache_arguments().is_empty() {
+        if self.is_known_by_self() || !method.handle_arguments().is_empty() {
             return function;
         }
         let (key, value) = (self.passed_key_type(), self.value_type());
@@ -95,7 +95,7 @@ impl Emitter<'_> {
             |argument: &&Argument| tokens::find_impl_trait(&argument.ty).is_some();
         if !self.is_known_by_self()
             || generics.params.iter().any(|parameter| matches!(parameter, GenericParam::Const(_)))
-            || self.method.cache_arguments().iter().any(is_cache_generic)
+            || self.method.handle_arguments().iter().any(is_cache_generic)
         {
             return quote!(|| ());
         }

@@ -71,7 +71,20 @@ impl Emitter<'_> {
             .map(|part| tokens::located_at(part, quote!(<#part as #rt::KeyPart>::Fits)));
         let value = self.value_type();
         let item = self.at_return_type(quote!(<#value as #rt::Cacheable>::Fits));
-        let (bound, passed) = (tuple(&bound), tuple(&passed));
+        let inferred = self.method.inferred_parts();
+        let infer_bound = (!inferred.is_empty()).then(|| {
+            let written = bound.iter().map(|part| quote!(#rt::returns::<#part>()));
+            let inferred = inferred.iter().map(|value| {
+                tokens::located_at(
+                    value,
+                    quote!(#rt::key_part(#rt::Probe::of(&(#value)).key_type())),
+                )
+            });
+            let all = tuple(written.chain(inferred));
+            quote!(#types.infer_bound(#all);)
+        });
+        let bound = if inferred.is_empty() { tuple(&bound) } else { quote!(_) };
+        let passed = tuple(&passed);
         // A branch that is never taken is type-checked, but no code is generated for it.
         quote! {
             #(let _: #parts;)*
@@ -79,6 +92,7 @@ impl Emitter<'_> {
             let #types = #rt::Types::<(#bound, #passed, _)>::NEW;
             if false {
                 #checks
+                #infer_bound
                 #types.infer(#shape);
             }
         }

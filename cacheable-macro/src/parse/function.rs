@@ -78,29 +78,31 @@ pub struct Argument {
 impl Argument {
     /// The variables that the user's code knows it by.
     pub fn variables(&self) -> Vec<Ident> {
-        fn collect(trees: Vec<TokenTree>, variables: &mut Vec<Ident>) {
-            for (position, tree) in trees.iter().enumerate() {
-                match tree {
-                    TokenTree::Group(group) => collect(tokens::trees(group.stream()), variables),
-                    TokenTree::Ident(word) if !tokens::is_punct(trees.get(position + 1), ':') => {
-                        let text = word.to_string();
-                        if !text.starts_with(char::is_uppercase)
-                            && !["_", "mut", "ref"].contains(&&*text)
-                        {
-                            variables.push(word.clone());
-                        }
+        self.pattern.as_ref().map_or_else(|| vec![self.name.clone()], variables_in)
+    }
+}
+
+/// The variables that a pattern binds.
+pub fn variables_in(pattern: &Pat) -> Vec<Ident> {
+    fn collect(trees: Vec<TokenTree>, variables: &mut Vec<Ident>) {
+        for (position, tree) in trees.iter().enumerate() {
+            match tree {
+                TokenTree::Group(group) => collect(tokens::trees(group.stream()), variables),
+                TokenTree::Ident(word) if !tokens::is_punct(trees.get(position + 1), ':') => {
+                    let text = word.to_string();
+                    if !text.starts_with(char::is_uppercase)
+                        && !["_", "mut", "ref"].contains(&&*text)
+                    {
+                        variables.push(word.clone());
                     }
-                    _ => {}
                 }
+                _ => {}
             }
         }
-        let Some(pattern) = &self.pattern else {
-            return vec![self.name.clone()];
-        };
-        let mut variables = Vec::new();
-        collect(tokens::trees(pattern), &mut variables);
-        variables
     }
+    let mut variables = Vec::new();
+    collect(tokens::trees(pattern), &mut variables);
+    variables
 }
 
 #[derive(Clone, Copy)]

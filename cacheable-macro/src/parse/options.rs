@@ -9,7 +9,7 @@ use syn::{
     Error, Expr, ExprLit, Ident, Lit, LitBool, Path, Result, Token, Type, parenthesized, token,
 };
 
-use super::{duration, ungroup_expr};
+use super::{Target, duration, ungroup_expr};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -23,6 +23,7 @@ enum Kind {
     NotFound,
     Skip,
     Key,
+    Reads,
 }
 
 /// Each option, with an example for error messages.
@@ -37,7 +38,9 @@ const OPTIONS: &[(&str, Kind, &str)] = &[
     ("weigh", Kind::Expr, " = |value| value.len()"),
     ("null_capacity", Kind::Expr, " = 10_000"),
     ("skip", Kind::Skip, "(db)"),
-    ("key", Kind::Key, "(tenant: u32 = self.tenant)"),
+    ("key", Kind::Key, "(locale: u32 = self.locale)"),
+    ("reads", Kind::Reads, "(Post { id })"),
+    ("tenant", Kind::Expr, " = self.tenant"),
     ("bypass", Kind::Expr, " = self.in_transaction"),
     ("validate", Kind::Expr, " = id > 0"),
     ("not_found", Kind::NotFound, " = Error::NotFound"),
@@ -78,8 +81,8 @@ pub struct KeyPart {
 #[derive(Clone)]
 pub struct Single {
     pub path: Path,
-    /// What its handle's function takes: the arguments that its `cache` uses.
-    pub cache_arguments: Vec<Expr>,
+    /// What its handle's function takes: the arguments that its `cache` and `tenant` use.
+    pub handle_arguments: Vec<Expr>,
 }
 
 /// The error that means "no such row".
@@ -97,6 +100,7 @@ enum Value {
     Path(Path),
     Single(Box<Single>),
     NotFound(NotFound),
+    Reads(Vec<Target>),
     /// Kept in `skip` or `key`.
     List,
 }
@@ -165,6 +169,20 @@ impl Options {
         }
     }
 
+    pub fn reads(&self) -> Option<&[Target]> {
+        match self.get("reads")? {
+            (_, Value::Reads(reads)) => Some(reads),
+            _ => None,
+        }
+    }
+
+    /// `tenant = false` is none.
+    pub fn tenant(&self) -> Option<&Expr> {
+        self.expr("tenant").filter(|it| {
+            !matches!(it, Expr::Lit(ExprLit { lit: Lit::Bool(LitBool { value: false, .. }), .. }))
+        })
+    }
+
     /// Adds the defaults that `apply`. Key parts add up, as dropping a tenant would leak its rows.
     pub fn inherit(&mut self, defaults: &Self, apply: impl Fn(&Ident) -> bool) {
         for (name, value) in defaults.given.iter().filter(|(name, _)| apply(name)) {
@@ -198,7 +216,7 @@ impl Options {
         let usage = |span| Error::new(span, format!("write this option like `{name}{example}`"));
         let reword = |error: Error| usage(error.span());
         let value = match kind {
-            Kind::Skip | Kind::Key if !input.peek(token::Paren) => return Err(usage(name.span())),
+            Kind::Skip | Kind::Key | Kind::Reads if !input.peek(token::Paren) => return Err(usage(name.span())),
             Kind::Skip => {
                 self.skip = list(input, Ident::parse_any).map_err(reword)?;
                 Value::List
@@ -206,6 +224,11 @@ impl Options {
             Kind::Key => {
                 self.key = list(input, KeyPart::parse).map_err(reword)?;
                 Value::List
+            }
+            Kind::Reads => {
+                let inside;
+                parenthesized!(inside in input);
+                Value::Reads(Target::list(&inside)?)
             }
             Kind::NotFound => Value::NotFound(not_found(input).ok_or_else(|| {
                 let forms = "name a unit variant, like `not_found = Error::NotFound`, or write `not_found(|error| is_it, || make_it)`";
@@ -260,9 +283,9 @@ impl Parse for Single {
         if input.peek(Token![.]) {
             return Err(input.error("expected a name"));
         }
-        let cache_arguments =
+        let handle_arguments =
             if input.peek(token::Paren) { list(input, Expr::parse)? } else { Vec::new() };
-        Ok(Self { path, cache_arguments })
+        Ok(Self { path, handle_arguments })
     }
 }
 
@@ -279,7 +302,7 @@ fn not_found(input: ParseStream) -> Option<NotFound> {
     }
 }
 
-fn list<T>(input: ParseStream, parse: fn(ParseStream) -> Result<T>) -> Result<Vec<T>> {
+pub(super) fn list<T>(input: ParseStream, parse: fn(ParseStream) -> Result<T>) -> Result<Vec<T>> {
     let inside;
     parenthesized!(inside in input);
     Ok(Punctuated::<T, Token![,]>::parse_terminated_with(&inside, parse)?.into_iter().collect())

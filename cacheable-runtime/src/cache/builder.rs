@@ -1,27 +1,42 @@
 use std::fmt;
+use std::time::Duration;
 
 use super::Cache;
+use crate::dependency::DEFAULT_SETTLE;
 use crate::engine::Context;
 #[cfg(feature = "redis")]
 use crate::redis::{Namespace, Redis};
 use crate::stats::Alerts;
-use crate::time::ManualClock;
+use crate::time::{Clock, ManualClock, Nanos, nanos};
 
 /// Sets up a [`Cache`]. Get one from [`Cache::builder`].
 #[derive(Default)]
 #[must_use = "call `build` to get the cache"]
-pub struct CacheBuilder(Context);
+pub struct CacheBuilder {
+    clock: Clock,
+    settle: Option<Nanos>,
+    alerts: Option<Alerts>,
+    #[cfg(feature = "redis")]
+    redis: Option<(Redis, String)>,
+}
 
 impl CacheBuilder {
     /// Takes the time from `clock` instead of the system.
     pub fn clock(mut self, clock: ManualClock) -> Self {
-        self.0.clock = clock.into();
+        self.clock = clock.into();
+        self
+    }
+
+    /// How long after a write its commit may still be invisible to reads, as on a replica; 2 seconds
+    /// by default. What is loaded in that time, and the write reaches, is loaded once more after it.
+    pub fn settle(mut self, settle: Duration) -> Self {
+        self.settle = Some(nanos(settle));
         self
     }
 
     /// Watches every method for a falling hit ratio or a surge of absent keys.
     pub fn alerts(mut self, alerts: Alerts) -> Self {
-        self.0.alerts = Some(alerts);
+        self.alerts = Some(alerts);
         self
     }
 
@@ -29,13 +44,19 @@ impl CacheBuilder {
     /// and `namespace`. Give each database a namespace of its own.
     #[cfg(feature = "redis")]
     pub fn redis(mut self, redis: &Redis, namespace: &str) -> Self {
-        self.0.namespace = Some(Namespace::new(redis, namespace));
+        self.redis = Some((redis.clone(), namespace.to_owned()));
         self
     }
 
     /// The cache.
     pub fn build(self) -> Cache {
-        Cache::with(self.0)
+        let mut context = Context::new(self.clock, self.settle.unwrap_or(DEFAULT_SETTLE));
+        context.alerts = self.alerts;
+        #[cfg(feature = "redis")]
+        if let Some((redis, namespace)) = self.redis {
+            context.namespace = Some(Namespace::new(&redis, &namespace));
+        }
+        Cache::with(context)
     }
 }
 

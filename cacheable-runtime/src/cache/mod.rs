@@ -4,23 +4,27 @@ mod builder;
 mod global;
 
 use std::fmt;
+use std::hash::Hash;
 use std::sync::Arc;
 
 pub use builder::CacheBuilder;
 pub use global::GlobalInUse;
 
-use crate::engine::write::as_one_step;
+use crate::dependency::scope;
+use crate::engine::write::{PatternWrite, as_one_step};
 use crate::engine::{AnyMethod, Context, Method, Setup};
-use crate::shard::step::{self, Certainty, Write};
+use crate::pattern::{ANY_TABLE, Calls, Pattern, Rows, tenant_digest};
+use crate::shard::step::Certainty;
 use crate::stats::CacheStats;
 use crate::sync::barrier;
 use crate::table::{ArcRef, ItemType, TypeKey, TypeMap};
-use crate::tier::{Announcement, Receipt, RedisError};
+use crate::tier::{Receipt, RedisError};
 use crate::types::Key;
 
 /// Holds the entries of any number of cached methods. Clones are cheap, and share them.
 ///
-/// `self` is not part of a key, so give each database a `Cache` of its own.
+/// `self` is not part of a key, and writes by pattern act on one `Cache`. So give each database
+/// exactly one, which all of its repositories share.
 #[derive(Clone)]
 pub struct Cache(Arc<Inner>);
 
@@ -42,7 +46,7 @@ impl Cache {
 
     /// A cache that keeps nothing: every call runs its body.
     pub fn disabled() -> Self {
-        Self::with(Context { disabled: true, ..Context::default() })
+        Self::with(Context::disabled())
     }
 
     fn with(context: Context) -> Self {
@@ -52,24 +56,33 @@ impl Cache {
         Self(Arc::new(Inner { by_site: TypeMap::default(), context }))
     }
 
+    /// Invalidates every entry that reads the rows, or does not say what it reads. Call it after the
+    /// commit, or inside `#[cache_transaction]`.
+    #[inline]
+    pub fn invalidate(&self, rows: Rows) -> Receipt {
+        match scope::is_in_transaction() {
+            true => as_one_step(
+                vec![Box::new(PatternWrite::new(self.context(), rows.0))],
+                Certainty::Finished,
+            ),
+            false => self.context().write(&rows.0),
+        }
+    }
+
+    /// Invalidates one tenant's entries in every method that has `tenant`, and all that is built on
+    /// them. Tenants are compared as columns are, so any type of integer will do for another.
+    pub fn clear_tenant(&self, tenant: impl Hash) -> Receipt {
+        self.invalidate(Rows([Calls::of_tenant(tenant_digest(&tenant))].into_iter().collect()))
+    }
+
     /// Does what [`Handle::clear`](crate::Handle::clear) does, for every method in one step.
     /// In Redis that is the whole namespace.
     pub fn clear(&self) -> Receipt {
-        let clearings = || self.methods().into_iter().map(|method| method.clearing(0)).collect();
-        let mut writes: Vec<_> = clearings();
-        #[allow(unused_mut, reason = "without the `redis` feature")]
-        let mut announcement = Announcement::default();
-        #[cfg(feature = "redis")]
-        if let Some(namespace) = &self.0.context.namespace {
-            namespace.announce_everything(&mut announcement);
-        }
-        let receipt = as_one_step(&writes, Certainty::Finished, announcement);
-        // A method that was first used meanwhile may have filled from one that was not yet cleared.
-        while self.methods().len() > writes.len() {
-            writes = clearings();
-            step::run(writes.iter().map(|write| &**write as &dyn Write), Certainty::Finished);
-        }
-        receipt
+        let mut targets: Vec<_> = self.methods().into_iter().map(|it| it.clearing(0)).collect();
+        // These reach the methods that are first used meanwhile, and those of other nodes.
+        let everything = [Pattern::of(ANY_TABLE), Calls::of_every_method()];
+        targets.push(Box::new(PatternWrite::new(self.context(), everything.into())));
+        as_one_step(targets, Certainty::Finished)
     }
 
     /// A receipt for all the writes made so far. Wait for it before the process exits.
@@ -115,6 +128,10 @@ impl Cache {
     #[cfg(feature = "metrics")]
     pub fn publish_metrics(&self) {
         self.methods().iter().for_each(|method| method.core().meter.publish(&method.stats()));
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.0.context
     }
 
     fn methods(&self) -> Vec<Arc<dyn AnyMethod>> {

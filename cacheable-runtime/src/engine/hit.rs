@@ -1,11 +1,15 @@
 //! The calls that are answered without a lock: hits, and keys that a guard rules out.
 
+use std::hint;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Method;
+use crate::dependency::scope;
+use crate::guard::{Guards, Moment};
+use crate::pattern::{ANY_TABLE, Pattern};
 use crate::shard::Freshness;
 use crate::stats::{Counter, Describe};
-use crate::table::{Item, PinnedItem};
+use crate::table::{Item, Pinned, PinnedItem};
 use crate::time::Nanos;
 use crate::types::{Key, View};
 
@@ -44,18 +48,21 @@ impl<B: Key, K: Key> Method<B, K> {
     ) -> Answered<PinnedItem<'_>> {
         let (reader, meter) = (self.shards.table.reader(), &self.core.meter);
         let counters = reader.local();
-        if let Some(pinned) = reader.find(hash, move |stored| <(B, K)>::matches(key, stored))
-            && meter.clock.is_before(now, pinned.entry().fresh_until.load(Relaxed))
-        {
+        let fresh = if scope::is_active() {
+            hint::cold_path();
+            self.find_nested(hash, key)
+        } else {
+            let pinned = reader.find(hash, move |stored| <(B, K)>::matches(key, stored));
+            pinned.filter(|it| meter.clock.is_before(now, it.entry().fresh_until.load(Relaxed)))
+        };
+        if let Some(pinned) = fresh {
             pinned.entry().touch();
             if let Some(item) = pinned.into_item() {
                 counters.add(Counter::Hits, 1);
                 return Answered::Item(item);
             }
             counters.add(Counter::NullHits, 1);
-        } else if self.guards.get().is_some_and(|guards| guards.rule_out(hash, key, now))
-            && !self.core.context.is_cut_off()
-        {
+        } else if self.guards.get().is_some_and(|guards| self.is_ruled_out(guards, key, now)) {
             counters.add(Counter::GuardRejections, 1);
         } else {
             return Answered::No;
@@ -65,6 +72,41 @@ impl<B: Key, K: Key> Method<B, K> {
             meter.note_absent(&|| self.describe(key.1), caller);
         }
         Answered::Null
+    }
+
+    #[inline(never)]
+    fn find_nested(&self, hash: u64, key: View<'_, B, K>) -> Option<Pinned<'_>> {
+        let trace = scope::trace().filter(|_| !self.core.is_bypassed())?;
+        let is_fresh = |freshness| freshness == Freshness::Fresh;
+        self.find_traced((hash, key), &trace, is_fresh).filter(|it| is_fresh(it.1)).map(|it| it.0)
+    }
+
+    /// Whether a guard knows that the key has no row.
+    #[inline(never)]
+    fn is_ruled_out(&self, guards: &Guards<B, K>, key: View<'_, B, K>, now: Nanos) -> bool {
+        let Some((scan, expires_at)) = guards.rule_out(key, now) else { return false };
+        let is_simple = guards.log.is_quiet_since(scan) && !scope::is_active();
+        !self.core.context.is_cut_off() && (is_simple || self.holds(guards, key, scan, expires_at))
+    }
+
+    /// Checks a guard's "no" against the writes by pattern, and tells an enclosing body of it.
+    fn holds(
+        &self,
+        guards: &Guards<B, K>,
+        key: View<'_, B, K>,
+        scan: Moment,
+        expires_at: Nanos,
+    ) -> bool {
+        let mut own = self.reads(key, None);
+        own.extend((!self.core.has_reads).then(|| Pattern::of(ANY_TABLE)));
+        own.push(self.call(key));
+        let holds = !scope::is_in_transaction() && !guards.log.reaches(&own, scan);
+        if let Some(trace) = scope::trace().filter(|_| holds) {
+            trace.build_on(
+                &self.core.basis(own, None).lasting_until(&self.core.context.tracker, expires_at),
+            );
+        }
+        holds
     }
 
     /// The key as an alert shows it.
@@ -80,17 +122,30 @@ impl<B: Key, K: Key> Method<B, K> {
         key: View<'_, B, K>,
         look: impl FnOnce(Option<Item<'_>>, Freshness) -> T,
     ) -> Option<T> {
+        let (pinned, freshness) = match scope::trace() {
+            Some(trace) => self.find_traced((hash, key), &trace, Freshness::is_unexpired)?,
+            None => self.find_with_freshness(hash, key)?,
+        };
+        (freshness != Freshness::Gone).then(|| look(pinned.entry().item(), freshness))
+    }
+
+    #[inline]
+    fn find_with_freshness(
+        &self,
+        hash: u64,
+        key: View<'_, B, K>,
+    ) -> Option<(Pinned<'_>, Freshness)> {
         let matches = move |stored: &_| <(B, K)>::matches(key, stored);
         let (reader, clock) = (self.shards.table.reader(), &self.core.meter.clock);
-        let (mut pinned, mut freshness) = (reader.find(hash, matches)?, Freshness::Fresh);
-        if !clock.is_before(clock.now(), pinned.entry().fresh_until.load(Relaxed)) {
-            drop(pinned);
-            (pinned, freshness) = self.shards.lock(hash, |shard| {
-                let pinned = reader.find(hash, matches)?;
-                let freshness = shard.store.freshness(pinned.entry().id(), clock.precise_now());
-                Some((pinned, freshness))
-            })?;
+        let pinned = reader.find(hash, matches)?;
+        if clock.is_before(clock.now(), pinned.entry().fresh_until.load(Relaxed)) {
+            return Some((pinned, Freshness::Fresh));
         }
-        (freshness != Freshness::Gone).then(|| look(pinned.entry().item(), freshness))
+        drop(pinned);
+        self.shards.lock(hash, |shard| {
+            let pinned = reader.find(hash, matches)?;
+            let freshness = shard.store.freshness(pinned.entry().id(), clock.precise_now());
+            Some((pinned, freshness))
+        })
     }
 }

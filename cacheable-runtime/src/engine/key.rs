@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::miss::{Claim, Need};
 use super::write::{MethodWrite, PreloadId, Target};
 use super::{Core, Method, Options};
+use crate::pattern::{Pattern, Patterns};
 use crate::shard::{Aging, Candidate, Freshness};
 use crate::table::Item;
 use crate::tier::Written;
 use crate::time::Nanos;
-use crate::types::{AnyValue, Key, Stored, ValueSlot, View, copy_of};
+use crate::types::{AnyValue, Key, Stored, ValueRef, ValueSlot, View, copy_of};
 
 /// A key whose type is forgotten, so that the code above this is compiled only once.
 pub(crate) trait AnyKey {
@@ -18,6 +19,9 @@ pub(crate) trait AnyKey {
     fn describe(&self) -> Option<String>;
     /// What the key goes by in Redis, if it can go there.
     fn text(&self) -> Option<String>;
+    fn call(&self) -> Pattern;
+    /// The patterns in `reads`.
+    fn reads(&self, value: ValueRef<'_>) -> Patterns;
     /// Shows `look` the entry's item, if it is not null, and its freshness. Nothing is counted.
     fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness));
 
@@ -62,6 +66,14 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
 
     fn text(&self) -> Option<String> {
         self.method.tier.as_ref()?.text_of(self.key, &self.core().meter)
+    }
+
+    fn call(&self) -> Pattern {
+        self.method.call(self.key)
+    }
+
+    fn reads(&self, value: ValueRef<'_>) -> Patterns {
+        self.method.reads(self.key, value)
     }
 
     fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness)) {

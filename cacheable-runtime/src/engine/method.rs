@@ -1,16 +1,22 @@
 //! One cached method within one `Cache`.
 
 use std::hash::BuildHasher;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::quality::RandomState;
 
 use super::miss::InFlight;
+use super::schema::HiddenSchema;
 use super::write::{MethodWrite, Preloads, Target};
 use super::{Context, DescribeKey, Setup};
-use crate::guard::Guards;
+use crate::dependency::{Dependent, Owner, Quality, scope};
+use crate::guard::{Guards, Interest};
+use crate::pattern::Calls;
 use crate::shard::Shards;
-use crate::stats::{Meter, Stats};
+use crate::stats::{Counter, Meter, Stats};
+use crate::sync::atomic::AtomicBool;
 use crate::table::{ItemType, Urgency};
 use crate::tier::{Fetch, Tier, Written};
 use crate::time::Nanos;
@@ -25,6 +31,7 @@ pub(crate) struct Method<B: Key, K: Key> {
     pub(super) guards: OnceLock<Arc<Guards<B, K>>>,
     pub(super) tier: Option<Arc<dyn Tier<B, K>>>,
     pub(super) describe_key: Option<DescribeKey<K>>,
+    pub(super) schema: Option<Box<dyn HiddenSchema<B, K>>>,
     pub core: Core,
 }
 
@@ -34,6 +41,36 @@ pub(crate) struct Core {
     pub context: Context,
     pub(super) preloads: Preloads,
     pub(super) has_tier: bool,
+    pub(super) has_reads: bool,
+    /// Whether a write can reach its entries without knowing their keys, so that each has to depend
+    /// on its own call.
+    pub(super) is_indexed: bool,
+    /// Whether an entry other than the key's own may depend on one of its calls. Until then, a write
+    /// of a key leaves the tracker alone.
+    pub(super) has_dependents: AtomicBool,
+    pub(super) calls: Calls,
+}
+
+impl Core {
+    /// Whether calls go straight to the body, whatever their `bypass`.
+    #[inline]
+    pub fn is_bypassed(&self) -> bool {
+        self.context.disabled || scope::is_in_transaction()
+    }
+
+    /// Notes that this many calls have gone straight to the body.
+    pub fn note_bypassed(&self, calls: usize) {
+        self.meter.add(Counter::Bypassed, calls as u64);
+        scope::spoil(Quality::Private);
+    }
+
+    /// The same, if `is_bypassed` was the reason.
+    pub fn note_unused(&self, calls: usize) {
+        match scope::is_in_transaction() {
+            true => self.note_bypassed(calls),
+            false => scope::spoil(Quality::Unsure),
+        }
+    }
 }
 
 /// A method, for code that need not know the types of its keys.
@@ -53,11 +90,15 @@ pub(crate) trait AnyMethod: InFlight + Send + Sync {
 
 impl<B: Key, K: Key> Method<B, K> {
     pub fn new(setup: Setup<B, K>, item_type: ItemType, context: &Context) -> Arc<Self> {
+        static METHODS: AtomicU32 = AtomicU32::new(0);
         let method = Arc::new_cyclic(|this: &Weak<Self>| {
             let tier = setup.tier(this.clone(), context);
             let meter = Meter::new(setup.name, context.clock.clone(), context.alerts.clone());
+            let (threads, tracker) = (Arc::clone(&meter.threads), Arc::clone(&context.tracker));
+            let schema = setup.schema.as_ref();
+            let has_views = schema.is_some_and(|schema| schema.has_views);
             Self {
-                shards: Shards::new(setup.bounds, item_type, Arc::clone(&meter.threads)),
+                shards: Shards::new(setup.bounds, item_type, threads, tracker, this.clone()),
                 hasher: RandomState::default(),
                 guards: OnceLock::new(),
                 describe_key: setup.describe_key,
@@ -66,7 +107,12 @@ impl<B: Key, K: Key> Method<B, K> {
                     context: context.clone(),
                     preloads: Preloads::default(),
                     has_tier: tier.is_some(),
+                    has_reads: schema.is_some_and(|schema| schema.tables.is_some()),
+                    is_indexed: has_views || schema.is_some_and(|schema| schema.tenant.is_some()),
+                    has_dependents: AtomicBool::new(has_views),
+                    calls: Calls { method: METHODS.fetch_add(1, Relaxed) },
                 },
+                schema: setup.schema.map(|schema| Box::new(schema) as _),
                 tier,
             }
         });
@@ -80,18 +126,41 @@ impl<B: Key, K: Key> Method<B, K> {
     }
 
     pub(super) fn guards(&self) -> &Arc<Guards<B, K>> {
-        self.guards.get_or_init(|| self.new_guards())
+        self.guards.get_or_init(|| {
+            let guards = self.new_guards();
+            self.core.context.tracker.watch(guards.log.clone());
+            guards
+        })
     }
 
     pub(super) fn new_guards(&self) -> Arc<Guards<B, K>> {
-        let stable_hash = self.tier.as_ref().map(|tier| tier.stable_hash());
-        Arc::new(Guards::new(self.hasher.clone(), self.core.meter.clock.clone(), stable_hash))
+        let interest = Interest {
+            calls: self.core.calls,
+            tables: self.schema().and_then(|schema| schema.tables.clone()),
+            has_keyless_writes: self.schema().is_some_and(|schema| schema.has_views),
+        };
+        Arc::new(Guards::new(interest, self.core.meter.clock.clone(), self.core.has_tier))
     }
 
     /// Frees what has been removed from a shard, and then the places that it leaves empty.
     pub(super) fn clean_up(&self, shard: usize) {
+        while self.shards.lock_number(shard, |shard| shard.store.release_links()) {}
         self.shards.lock_number(shard, |shard| shard.store.reclaim(Urgency::Now));
         self.shards.lock_number(shard, |shard| shard.store.shrink());
+    }
+}
+
+impl<B: Key, K: Key> Dependent for Method<B, K> {
+    fn invalidate(&self, shard: usize, hash: u32) {
+        let has_removed = self.shards.lock_number(shard, |shard| match hash {
+            Owner::WHOLE_SHARD => {
+                shard.store.clear();
+                shard.store.reclaim(Urgency::Now);
+                true
+            }
+            hash => shard.store.remove_by_hash(hash),
+        });
+        self.core.meter.add(Counter::Invalidations, has_removed.into());
     }
 }
 
@@ -118,15 +187,17 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
     }
 
     fn sweep(&self, shard: usize, now: Nanos) -> bool {
-        if let Some(guards) = self.guards.get().filter(|_| shard == 0) {
-            guards.sweep(now);
+        if shard == 0 {
+            self.core.context.tracker.tidy(now);
+            self.guards.get().inspect(|guards| guards.sweep(now));
         }
         if !self.shards.table.is_in_use(shard) {
             return false;
         }
         let has_more = self.shards.lock_number(shard, |shard| {
             shard.store.reclaim(Urgency::Now);
-            shard.store.sweep(now)
+            shard.caps.tidy(now);
+            shard.store.sweep(now) | shard.store.release_links()
         });
         if !has_more {
             self.shards.lock_number(shard, |shard| shard.store.shrink());
@@ -141,7 +212,7 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
     fn keys_in_doubt(&self, now: Nanos) -> Vec<u64> {
         let mut keys = Vec::new();
         for shard in self.shards.in_use() {
-            self.shards.lock_number(shard, |shard| keys.extend(shard.holds.keys_in_doubt(now)));
+            self.shards.lock_number(shard, |shard| keys.extend(shard.caps.keys_in_doubt(now)));
         }
         keys
     }

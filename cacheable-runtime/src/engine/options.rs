@@ -9,6 +9,7 @@ use std::time::Duration;
 use foldhash::quality::FixedState;
 
 use super::Context;
+use super::schema::Schema;
 use crate::limits::Limits;
 use crate::shard::{Bounds, Leader, Lifetime, LoaderId, Retention};
 use crate::stats::Meter;
@@ -19,7 +20,7 @@ use crate::wait::Progress;
 
 const DEFAULT_TTL: Nanos = 300 * SECOND;
 const DEFAULT_NULL_TTL: Nanos = 30 * SECOND;
-const DEFAULT_LOCK_TIMEOUT: Nanos = 10 * SECOND;
+pub(super) const DEFAULT_LOCK_TIMEOUT: Nanos = 10 * SECOND;
 const DEFAULT_CAPACITY: u64 = 10_000;
 
 /// Stands in for a method's usual load time until one of its loads has succeeded.
@@ -32,7 +33,7 @@ pub struct Setup<B: Key, K: Key> {
     pub(crate) describe_key: Option<DescribeKey<K>>,
     #[cfg(feature = "redis")]
     pub(crate) sharing: Option<crate::redis::Sharing<B, K>>,
-    bound: std::marker::PhantomData<fn() -> B>,
+    pub(super) schema: Option<Schema<B, K>>,
 }
 
 pub type DescribeKey<K> = fn(&<K as crate::types::key::Storable>::Stored) -> String;
@@ -45,7 +46,7 @@ impl<B: Key, K: Key> Setup<B, K> {
             describe_key: None,
             #[cfg(feature = "redis")]
             sharing: None,
-            bound: std::marker::PhantomData,
+            schema: None,
         }
     }
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::key::KeyOf;
-use super::write::{MethodWrite, Target};
+use super::write::{PatternWrite, Target};
 use super::{Answered, AnyKey, AnyMethod, Method, Options};
 use crate::guard::{Guard, GuardError, Scan};
 use crate::shard::Freshness;
 use crate::stats::Describe;
 use crate::table::Item;
-use crate::tier::{Receipt, Written};
+use crate::tier::Receipt;
 use crate::time::Nanos;
 use crate::types::{Key, ValueSlot, View};
 
@@ -38,8 +38,8 @@ pub(crate) trait BoundKeys<K: Key>: Send + Sync {
     fn invalidate(&self, key: K::View<'_>) -> Receipt;
     fn put(&self, key: K::View<'_>, value: &mut dyn ValueSlot, options: &Options) -> Receipt;
 
-    /// A write to all of the method's keys, or to one of these that is not known.
-    fn target(&self, is_all: bool, doubt_lasts: Nanos) -> Box<dyn Target>;
+    /// A write to all the keys of this tenant, or of every one.
+    fn target(&self, is_every_tenant: bool, doubt_lasts: Nanos) -> Box<dyn Target>;
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError>;
     /// Shares the guard in force, or adopts a shared one of this kind. `None` without Redis.
     fn exchange_guard(&self, adopted: Option<Guard<K>>) -> Option<Receipt>;
@@ -79,6 +79,10 @@ impl<B: Key, K: Key> Bound<B, K> {
     fn whole<'a, 'k: 'a>(&'a self, key: K::View<'k>) -> KeyOf<'a, B, K> {
         let key: View<'a, B, K> = (B::view(&self.parts), K::shorten(key));
         KeyOf { method: &self.method, hash: self.method.hash(key), key }
+    }
+
+    fn tenant(&self) -> Option<u32> {
+        self.method.tenant_of(B::view(&self.parts), None)
     }
 
     fn own_parts(&self) -> B::Stored {
@@ -123,9 +127,15 @@ impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
         self.whole(key).invalidate()
     }
 
-    fn target(&self, is_all: bool, doubt_lasts: Nanos) -> Box<dyn Target> {
-        let written = if is_all { Written::All } else { Written::Unknown(Some(self.own_parts())) };
-        Box::new(MethodWrite { method: Arc::clone(&self.method), written, doubt_lasts })
+    fn target(&self, is_every_tenant: bool, doubt_lasts: Nanos) -> Box<dyn Target> {
+        let core = &self.method.core;
+        match self.tenant().filter(|_| !is_every_tenant) {
+            None => Arc::clone(&self.method).clearing(doubt_lasts),
+            tenant => {
+                let patterns = [core.calls.all(tenant)].into_iter().collect();
+                Box::new(PatternWrite { doubt_lasts, ..PatternWrite::new(&core.context, patterns) })
+            }
+        }
     }
 
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError> {
@@ -134,13 +144,13 @@ impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
             true => self.method.new_guards(),
             false => Arc::clone(self.method.guards()),
         };
-        guards.start_scan(B::view(&self.parts), guard)
+        guards.start_scan(B::view(&self.parts), self.tenant(), guard)
     }
 
     fn exchange_guard(&self, adopted: Option<Guard<K>>) -> Option<Receipt> {
         let (tier, guards) = (self.method.tier.clone()?, Arc::clone(self.method.guards()));
         Some(match adopted {
-            Some(guard) => tier.adopt_guard(guards, self.own_parts(), guard),
+            Some(guard) => tier.adopt_guard(guards, (self.own_parts(), self.tenant()), guard),
             None => tier.share_guard(guards, self.own_parts()),
         })
     }

@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use crate::engine::miss::{ErrorSharing, Keys, Loaded, Miss, Request, Step};
 use crate::engine::{Answered, AnyKey, BoundKeys, Options, Scope};
 use crate::handle::{Conversions, Handle};
+use crate::pattern::loose_hash;
 use crate::shard::{Failure, Freshness};
 use crate::stats::Counter;
 use crate::table::Item;
@@ -57,7 +58,7 @@ where
 
     /// A batch that hands all its keys to the body, and the body's answer to the caller.
     pub fn bypassing<V>(handle: &'a Handle<K, V>, keys: &'a [K::Stored]) -> Self {
-        handle.0.keys.method().core().meter.add(Counter::Bypassed, keys.len() as u64);
+        handle.0.keys.method().core().note_bypassed(keys.len());
         Self { bypasses: true, ..Self::new(handle, keys) }
     }
 
@@ -73,12 +74,13 @@ where
     ) -> Self {
         let Conversions { has_null, null_is_error, unwraps, .. } = handle.1;
         let (scope, method) = (&*handle.0, handle.0.keys.method());
-        let (meter, bypasses) = (&method.core().meter, method.core().context.disabled);
+        let (meter, bypasses) = (&method.core().meter, method.core().is_bypassed());
         // Beside `not_found`, an omitted key could mean that error, or else `None` or an empty `Vec`.
         let omitted_is_null = has_null && !(null_is_error && L::HAS_NULL);
         let wraps = L::UNWRAPS && !unwraps;
         let mut batch = Self { bypasses, omitted_is_null, wraps, ..Self::new(handle, keys) };
         if bypasses {
+            method.core().note_unused(keys.len());
             return batch;
         }
         if !is_valid {
@@ -193,6 +195,17 @@ where
             failed => return Some(failed.map(R::from_result)),
         };
         let positions: Vec<_> = miss.positions().collect();
+        // The database may take a key for another that is spelled differently, and return its row
+        // under that one alone.
+        let mut spellings = HashSet::new();
+        if rows.len() < positions.len() {
+            spellings.extend(rows.keys().map(|key| loose_hash(0, key)));
+        }
+        let may_have_row = |key| !spellings.is_empty() && spellings.contains(&loose_hash(0, key));
+        let is_doubtful = |&position: &usize| {
+            !rows.contains_key(&self.keys[position]) && may_have_row(&self.keys[position])
+        };
+        let doubtful: Vec<_> = positions.iter().map(is_doubtful).collect();
         let row_at = |&position: &usize| {
             rows.remove(&self.keys[position]).filter(|row| self.wraps || !(self.is_null)(row))
         };
@@ -203,7 +216,7 @@ where
         miss.succeed(&|nth| match &values[nth] {
             wrapped @ Some(_) if self.wraps => Some(Some(wrapped)),
             Some(row) => Some(Some(row)),
-            None => nulls_are_true.then_some(None),
+            None => (nulls_are_true && !doubtful[nth]).then_some(None),
         });
         positions.into_iter().zip(values).for_each(|(position, value)| self.keep(position, value));
         self.found.extend(rows);

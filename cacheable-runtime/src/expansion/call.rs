@@ -10,6 +10,7 @@ use super::fit::Types;
 use super::run::Load;
 use super::shape::{Cached, ItemOf};
 use crate::cache::Cache;
+use crate::dependency::{Quality, scope};
 use crate::engine::miss::Single;
 use crate::engine::{self, Answered, Options, Scope, Setup};
 use crate::handle::{Conversions, Handle};
@@ -52,6 +53,7 @@ impl<B: Key, K: Key, S: Cached> Types<(B, K, S)> {
     }
 
     pub fn bypass(&self) -> Load<'static, B, K, S> {
+        scope::spoil(Quality::Private);
         Load::new(None)
     }
 }
@@ -70,7 +72,7 @@ pub enum Lookup<R> {
 impl<'a, B: Key, K: Key, S: Cached> Method<'a, B, K, S> {
     #[inline]
     pub fn bypass(&self) -> Load<'static, B, K, S> {
-        self.0.get().core.meter.count(Counter::Bypassed);
+        self.0.get().core.note_bypassed(1);
         Load::new(None)
     }
 
@@ -78,7 +80,7 @@ impl<'a, B: Key, K: Key, S: Cached> Method<'a, B, K, S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn validate(&self, is_valid: bool, caller: Describe<'_>) -> Option<S::Returned> {
         let method = self.0.get();
-        if is_valid || method.core.context.disabled {
+        if is_valid || method.core.is_bypassed() {
             return None;
         }
         method.core.meter.count(Counter::ValidateRejections);
@@ -111,7 +113,8 @@ impl<'a, B: Key, K: Key, S: Cached> Method<'a, B, K, S> {
         options: Options,
         caller: Describe<'_>,
     ) -> Load<'a, B, K, S> {
-        if self.0.get().core.context.disabled {
+        if self.0.get().core.is_bypassed() {
+            self.0.get().core.note_unused(1);
             return Load::new(None);
         }
         Load::new(Some(Single::new(self.0, hash, key, options, caller)))

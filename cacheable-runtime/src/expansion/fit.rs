@@ -10,6 +10,7 @@ use std::ops::Deref;
 
 use super::probe::Probe;
 use crate::cache::Cache;
+use crate::engine::Setup;
 use crate::handle::Handle;
 use crate::types::{Answer, Key, Layout, Value};
 
@@ -20,6 +21,11 @@ pub trait KeyPart {
 
 impl<K: Key> KeyPart for K {
     type Fits = ();
+}
+
+/// Asks the same of a part whose type is inferred.
+pub fn key_part<K: Key>(part: K) -> K {
+    part
 }
 
 /// The same for `Value`. The compiler takes its message from either trait, depending on the type.
@@ -44,6 +50,15 @@ impl<T> Types<T> {
 
 impl<B, K, S> Types<(B, K, S)> {
     pub fn infer(&self, _shape: S) {}
+
+    pub fn infer_bound(&self, _: B) {}
+}
+
+impl<B: Key, K: Key, S> Types<(B, K, S)> {
+    /// `Setup::new`, with the types that its closures need.
+    pub fn setup(&self, name: &str) -> Setup<B, K> {
+        Setup::new(name)
+    }
 }
 
 impl<T> Deref for Types<T> {
@@ -58,6 +73,10 @@ pub struct Unfit;
 
 impl Unfit {
     pub fn method<T>(&self, _: &Cache, _site: impl Sized, _setup: impl Sized) -> T {
+        unreachable!("the expansion did not compile")
+    }
+
+    pub fn setup<T>(&self, _: &str) -> T {
         unreachable!("the expansion did not compile")
     }
 

@@ -20,7 +20,7 @@ pub(crate) struct Adoption<B: Key, K: Key>(Build<B, K>);
 impl<B: Key, K: Key> Adoption<B, K> {
     pub fn admit(&self, (bound, key): View<'_, B, K>) {
         if B::matches(bound, &self.0.bound) {
-            self.0.set.admit(self.0.hash(key), key);
+            self.0.set.admit(key);
         }
     }
 
@@ -33,30 +33,29 @@ impl<B: Key, K: Key> Guards<B, K> {
     /// The guard that is in force, with its age and its life left.
     pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, Nanos, Nanos)> {
         let set = self.in_force(B::view(bound))?;
-        let (now, number) = (self.clock.now(), set.numbering.as_ref()?.function());
+        let now = self.clock.now();
         let left = set.expires_at.checked_sub(now).filter(|left| *left > 0)?;
         let samples = set.samples.get()?.iter().map(K::view);
-        let samples = samples.map(|key| (K::store(key), number(key))).collect();
-        let age = now.saturating_sub(set.started_at).saturating_add(set.age_at_start);
+        let samples = samples.map(|key| (K::store(key), set.number_of(key))).collect();
+        let age = now.saturating_sub(set.scan.time).saturating_add(set.age_at_start);
         Some(((samples, set.filter.image()), age, left))
     }
 
     /// `None` if this build would not read the filter as it was written.
     pub fn start_adoption(
         self: Arc<Self>,
-        bound: B::Stored,
+        (bound, tenant): (B::Stored, Option<u32>),
         guard: Guard<K>,
         (samples, filter): Image<K>,
         age: Nanos,
         left: Nanos,
     ) -> Option<Adoption<B, K>> {
-        let number = self.numbering(&guard)?;
-        if samples.iter().any(|(key, theirs)| number(K::view(key)) != *theirs) {
-            return None;
-        }
         let filter = Filter::from_image(filter, guard.shape)?;
         let life = left.min(nanos(guard.max_age).saturating_sub(age));
-        let mut build = self.start_build(B::view(&bound), &guard, filter, age, life);
+        let mut build = self.start_build((B::view(&bound), tenant), &guard, filter, age, life);
+        if samples.iter().any(|(key, theirs)| build.set.number_of(K::view(key)) != *theirs) {
+            return None;
+        }
         build.samples = samples.into_iter().map(|(key, _)| key).collect();
         Some(Adoption(build))
     }

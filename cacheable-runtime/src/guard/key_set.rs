@@ -2,19 +2,23 @@
 
 use std::sync::OnceLock;
 
+use super::Moment;
 use super::filter::Filter;
+use crate::pattern::loose_hash;
 use crate::time::Nanos;
 use crate::types::Key;
 
 pub(super) struct KeySet<K: Key> {
     pub filter: Filter,
-    /// Turns a key into the number that the filter holds, where that is not its hash.
+    /// Turns a key into the number that the filter holds, where that is not its loose hash.
     pub numbering: Option<Box<dyn Numbering<K>>>,
+    pub seed: u64,
+    pub tenant: Option<u32>,
     /// Some of the scanned keys, by which another node can tell whether it numbers keys alike.
     pub samples: OnceLock<Vec<K::Stored>>,
     /// Not zero for a guard that was adopted from another node.
     pub age_at_start: Nanos,
-    pub started_at: Nanos,
+    pub scan: Moment,
     pub expires_at: Nanos,
 }
 
@@ -38,22 +42,22 @@ pub(super) fn numbering<K: Key>(function: fn(K::View<'_>) -> u64) -> Box<dyn Num
 
 impl<K: Key> KeySet<K> {
     #[inline]
-    pub fn number_of(&self, hash: u64, key: K::View<'_>) -> u64 {
-        self.numbering.as_ref().map_or(hash, |numbering| numbering.function()(key))
+    pub fn number_of(&self, key: K::View<'_>) -> u64 {
+        self.numbering.as_ref().map_or_else(|| loose_hash(self.seed, key), |it| it.function()(key))
     }
 
     #[inline]
-    pub fn contains(&self, hash: u64, key: K::View<'_>) -> bool {
-        self.filter.contains(self.number_of(hash, key))
+    pub fn contains(&self, key: K::View<'_>) -> bool {
+        self.filter.contains(self.number_of(key))
     }
 
-    pub fn admit(&self, hash: u64, key: K::View<'_>) {
-        self.filter.admit(self.number_of(hash, key));
+    pub fn admit(&self, key: K::View<'_>) {
+        self.filter.admit(self.number_of(key));
     }
 
     /// Whether its scan began after the other's.
     pub fn is_later_than(&self, other: &Self) -> bool {
-        self.started_at.saturating_add(other.age_at_start)
-            > other.started_at.saturating_add(self.age_at_start)
+        self.scan.time.saturating_add(other.age_at_start)
+            > other.scan.time.saturating_add(self.age_at_start)
     }
 }

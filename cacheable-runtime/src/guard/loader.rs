@@ -1,6 +1,5 @@
 //! Building a guard from a scan.
 
-use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
@@ -66,30 +65,33 @@ impl<B: Key, K: Key> Guards<B, K> {
     pub fn start_scan(
         self: Arc<Self>,
         bound: B::View<'_>,
+        tenant: Option<u32>,
         guard: Guard<K>,
     ) -> Result<Box<dyn Scan<K>>, GuardError> {
         let (filter, list) = Filter::new(guard.shape)?;
-        let mut build = self.start_build(bound, &guard, filter, 0, nanos(guard.max_age));
+        let mut build = self.start_build((bound, tenant), &guard, filter, 0, nanos(guard.max_age));
         build.list = list;
         Ok(Box::new(build))
     }
 
     pub(super) fn start_build(
         self: Arc<Self>,
-        bound: B::View<'_>,
+        (bound, tenant): (B::View<'_>, Option<u32>),
         guard: &Guard<K>,
         filter: Filter,
         age: Nanos,
         life: Nanos,
     ) -> Build<B, K> {
-        let now = self.clock.now();
+        let scan = self.log.start_scan(life);
         let set = Arc::new(KeySet {
             filter,
-            numbering: self.numbering(guard).map(numbering),
+            numbering: guard.number.map(numbering),
+            seed: self.seed,
+            tenant,
             samples: OnceLock::new(),
             age_at_start: age,
-            started_at: now,
-            expires_at: now.saturating_add(life),
+            scan,
+            expires_at: scan.time.saturating_add(life),
         });
         let (bound, samples) = (B::store(bound), Vec::new());
         let build =
@@ -97,28 +99,17 @@ impl<B: Key, K: Key> Guards<B, K> {
         build.guards.start_building(B::view(&build.bound), &build.set);
         build
     }
-
-    /// A guard that other nodes may adopt cannot use this process's random hash.
-    pub(super) fn numbering(&self, guard: &Guard<K>) -> Option<fn(K::View<'_>) -> u64> {
-        guard.number.or(self.stable_hash.as_ref().map(|hash| hash.function()))
-    }
-}
-
-impl<B: Key, K: Key> Build<B, K> {
-    pub fn hash(&self, key: K::View<'_>) -> u64 {
-        self.guards.hasher.hash_one((B::view(&self.bound), key))
-    }
 }
 
 impl<B: Key, K: Key> Scan<K> for Build<B, K> {
     fn add(&mut self, key: K::View<'_>) {
-        let number = self.set.number_of(self.hash(key), key);
+        let number = self.set.number_of(key);
         match &mut self.list {
             Some(list) => list.insert(number),
             None => self.set.filter.admit(number),
         }
         self.keys += 1;
-        if self.keys.is_power_of_two() && self.guards.stable_hash.is_some() {
+        if self.keys.is_power_of_two() && self.guards.may_be_shared {
             self.samples.push(K::store(key));
         }
     }

@@ -5,6 +5,7 @@ mod filter;
 mod image;
 mod key_set;
 mod loader;
+mod log;
 mod registry;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ use filter::Shape;
 pub(crate) use image::{Adoption, Image};
 pub(crate) use loader::Scan;
 pub use loader::{GuardLoader, GuardReport};
+pub(crate) use log::{Interest, Moment};
 pub(crate) use registry::Guards;
 
 use crate::types::Key;
@@ -27,7 +29,7 @@ use crate::types::key::Owned;
 pub struct Guard<K: Key> {
     shape: Shape,
     max_age: Duration,
-    /// Turns a key into the number that the filter holds, where that is not its hash.
+    /// Turns a key into the number that the filter holds, where that is not its loose hash.
     number: Option<fn(K::View<'_>) -> u64>,
 }
 
@@ -102,7 +104,7 @@ pub enum GuardError {
     TooLarge,
     /// `max_age` had passed by the end of the scan.
     TooOld,
-    /// During the scan the method was cleared, or written to under a key that nobody learnt.
+    /// During the scan there was a write that may have added any key, such as a `clear`.
     Outdated,
     /// The method has no way to say "not found", which is what a guard answers.
     NoNull,
@@ -116,7 +118,7 @@ impl fmt::Display for GuardError {
             Self::NoNull => f.write_str("a guard answers \"not found\", and this method has no way to say so; give it `not_found`, or return an `Option`"),
             Self::TooLarge => f.write_str("the filter would take over 8 GiB; lower `expected_keys` or raise `false_positive_rate`"),
             Self::TooOld => f.write_str("`max_age` passed before the scan ended; make it longer than the time between rebuilds"),
-            Self::Outdated => f.write_str("the scan may have missed a row, because of a `clear` or a write to an unknown key; scan again"),
+            Self::Outdated => f.write_str("the scan may have missed a row, because of a `clear` or a write that did not name its key; scan again"),
         }
     }
 }

@@ -10,6 +10,7 @@ use foldhash::quality::RandomState;
 
 use super::GuardError;
 use super::key_set::KeySet;
+use super::log::{Interest, Moment, WriteLog};
 use crate::sync::Mutex;
 use crate::table::{ItemType, NewEntry, Table, Urgency, Writer};
 use crate::time::{Clock, NEVER, Nanos, SECOND};
@@ -22,11 +23,12 @@ const MAX_IN_DOUBT: usize = 65_536;
 pub(crate) struct Guards<B: Key, K: Key> {
     /// The items are [`Tenant`]s. Lookups and writes read them without a lock.
     tenants: Table<B::Stored, (), ()>,
-    /// The one that the `hash` of every key given here comes from.
-    pub(super) hasher: RandomState,
+    hasher: RandomState,
+    pub log: Arc<WriteLog>,
     pub(super) clock: Clock,
-    /// A hash that is the same in every process, if these guards may be shared.
-    pub(super) stable_hash: Option<Box<dyn super::key_set::Numbering<K>>>,
+    pub(super) may_be_shared: bool,
+    /// Of the keys' hashes. It is random, unless other nodes have to know it.
+    pub(super) seed: u64,
     doubts: Mutex<Doubts<Stored<B, K>>>,
     next_expiry: AtomicU64,
 }
@@ -51,16 +53,15 @@ struct Doubts<K> {
 }
 
 impl<B: Key, K: Key> Guards<B, K> {
-    pub fn new(
-        hasher: RandomState,
-        clock: Clock,
-        stable_hash: Option<fn(K::View<'_>) -> u64>,
-    ) -> Self {
+    pub fn new(interest: Interest, clock: Clock, may_be_shared: bool) -> Self {
+        let hasher = RandomState::default();
         Self {
             tenants: Table::new(1, ItemType::of::<Tenant<K>>(), Arc::default()),
+            seed: if may_be_shared { 0 } else { hasher.hash_one(0) },
             hasher,
+            log: Arc::new(WriteLog::new(interest, clock.clone())),
             clock,
-            stable_hash: stable_hash.map(super::key_set::numbering),
+            may_be_shared,
             doubts: Mutex::new(Doubts { keys: HashMap::new(), any_key_until: 0, next_tidy: 0 }),
             next_expiry: AtomicU64::new(NEVER),
         }
@@ -73,20 +74,20 @@ impl<B: Key, K: Key> Guards<B, K> {
         Some(look(tenant.entry().item()?.get()))
     }
 
-    /// Whether a guard knows that the key has no row.
-    #[inline(never)]
-    pub fn rule_out(&self, hash: u64, (bound, key): View<'_, B, K>, now: Nanos) -> bool {
-        let rules_out = |tenant: &Tenant<K>| {
+    /// If a guard's filter lacks the key, the start of its scan and the end of its life.
+    #[inline]
+    pub fn rule_out(&self, (bound, key): View<'_, B, K>, now: Nanos) -> Option<(Moment, Nanos)> {
+        self.read(bound, |tenant| {
             let guard = tenant.in_force.as_ref()?;
-            Some(!guard.contains(hash, key) && self.clock.is_before(now, guard.expires_at))
-        };
-        self.read(bound, rules_out) == Some(Some(true))
+            let rules_out = !guard.contains(key) && self.clock.is_before(now, guard.expires_at);
+            rules_out.then_some((guard.scan, guard.expires_at))
+        })?
     }
 
     /// Lets a key through every guard, including those that are being built.
-    pub fn admit(&self, hash: u64, (bound, key): View<'_, B, K>) {
+    pub fn admit(&self, (bound, key): View<'_, B, K>) {
         self.read(bound, |Tenant { in_force, building }| {
-            in_force.iter().chain(building).for_each(|guard| guard.admit(hash, key));
+            in_force.iter().chain(building).for_each(|guard| guard.admit(key));
         });
     }
 
@@ -112,14 +113,9 @@ impl<B: Key, K: Key> Guards<B, K> {
         doubts.any_key_until = doubts.any_key_until.max(until);
     }
 
-    /// Removes the guard of some bound key parts, or of all, and voids their running scans.
-    pub fn open(&self, bound: Option<B::View<'_>>) {
-        match bound {
-            Some(bound) => self.change(bound, |tenant| {
-                (tenant.in_force, tenant.building) = (None, Vec::new());
-            }),
-            None => self.write(|table| table.clear()),
-        }
+    /// Removes every guard, and voids the running scans.
+    pub fn open(&self) {
+        self.write(|table| table.clear());
     }
 
     /// From here on, writes admit their keys to `guard` as well.
@@ -130,9 +126,9 @@ impl<B: Key, K: Key> Guards<B, K> {
             drop(doubts);
             return self.stop_building(bound, guard);
         }
-        for (&hash, (key, _)) in doubts.keys.iter().filter(|(_, (_, until))| now < *until) {
+        for (key, _) in doubts.keys.values().filter(|(_, until)| now < *until) {
             if B::matches(bound, &key.0) {
-                guard.admit(hash, K::view(&key.1));
+                guard.admit(K::view(&key.1));
             }
         }
     }
@@ -149,6 +145,9 @@ impl<B: Key, K: Key> Guards<B, K> {
         self.change(bound, |Tenant { in_force, building }| {
             let position = building.iter().position(|other| Arc::ptr_eq(other, guard));
             let guard = building.remove(position.ok_or(GuardError::Outdated)?);
+            if self.log.has_opened(guard.tenant, guard.scan) {
+                return Err(GuardError::Outdated);
+            }
             // Of two scans that overlap, the later one has seen more.
             if !in_force.as_ref().is_some_and(|old| old.is_later_than(&guard)) {
                 self.next_expiry.fetch_min(guard.expires_at, Relaxed);
@@ -165,6 +164,7 @@ impl<B: Key, K: Key> Guards<B, K> {
 
     /// Frees the guards that are past their age.
     pub fn sweep(&self, now: Nanos) {
+        self.log.tidy(now);
         if now < self.next_expiry.load(Relaxed) {
             return;
         }
@@ -191,12 +191,11 @@ impl<B: Key, K: Key> Guards<B, K> {
     pub fn count(&self, now: Nanos) -> (u64, u64) {
         self.write(|table| {
             let guards = table.ids().filter_map(|id| Self::tenant(table, id).in_force.as_ref());
-            guards.filter(|guard| now < guard.expires_at).fold(
-                (0, 0),
-                |(all, overfilled), guard| {
+            guards
+                .filter(|it| now < it.expires_at && !self.log.has_opened(it.tenant, it.scan))
+                .fold((0, 0), |(all, overfilled), guard| {
                     (all + 1, overfilled + u64::from(guard.filter.is_overfilled()))
-                },
-            )
+                })
         })
     }
 

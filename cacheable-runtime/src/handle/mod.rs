@@ -1,15 +1,16 @@
 //! The handle: what users can do to a method's entries without calling it.
 
 mod conversions;
-mod invalidation;
+mod on_drop;
 mod preload;
 
 use std::fmt;
 
 pub(crate) use conversions::Conversions;
-pub use invalidation::{InvalidateOnDrop, Invalidation, UnknownKey};
+pub use on_drop::InvalidateOnDrop;
 pub use preload::Preload;
 
+use crate::dependency::scope;
 use crate::engine::write::{Target, as_one_step};
 use crate::engine::{BoundKeys, Context, Method, Options, Scope, Setup};
 use crate::guard::{Guard, GuardError, GuardLoader};
@@ -17,7 +18,7 @@ use crate::shard::Freshness;
 use crate::shard::step::Certainty;
 use crate::stats::Stats;
 use crate::table::{Item, ItemType};
-use crate::tier::{Announcement, Receipt, RedisError};
+use crate::tier::{Receipt, RedisError};
 use crate::types::{Key, Value, Whole};
 
 /// The entries of one cached method. `#[cacheable] fn by_id` defines `by_id_cache()` to get it.
@@ -29,28 +30,38 @@ pub struct Handle<K, V>(pub(crate) Box<Scope<dyn BoundKeys<K>>>, pub(crate) Conv
 impl<K: Key, V: Value> Handle<K, V> {
     /// A handle to nothing, for a mock of a trait that declares one.
     pub fn disabled() -> Self {
-        let context = Context { disabled: true, ..Context::default() };
+        let context = Context::disabled();
         let method = Method::<(), K>::new(Setup::new("disabled"), ItemType::of::<V>(), &context);
         Self(Scope::new(method, (), Options::DEFAULT), Conversions::of::<Whole<V, true>>())
     }
 
     /// Drops the key's value, null marker or stale copy. A load that is running will not be stored.
     pub fn invalidate(&self, key: K::Arg<'_>) -> Receipt {
-        self.0.keys.invalidate(K::view_arg(&key))
+        match scope::is_in_transaction() {
+            true => self.invalidate_on_drop(key).finish(),
+            false => self.0.keys.invalidate(K::view_arg(&key)),
+        }
     }
 
     /// Invalidates the key when the result is dropped. Keep that until a transaction has ended.
     pub fn invalidate_on_drop(&self, key: K::Arg<'_>) -> InvalidateOnDrop {
-        InvalidateOnDrop::new(self, key)
+        InvalidateOnDrop(vec![self.one_key(key)])
     }
 
     /// Invalidates every key, of every tenant, and removes the method's guards.
     pub fn clear(&self) -> Receipt {
-        as_one_step(&[self.every_key()], Certainty::Finished, Announcement::default())
+        as_one_step(
+            vec![self.0.keys.target(true, self.0.options.longest_wait())],
+            Certainty::Finished,
+        )
     }
 
-    /// Stores a value as if it had just been loaded. In Redis this only invalidates the key.
+    /// Stores a value as if it had just been loaded. In Redis, for other views and inside a transaction,
+    /// this only invalidates the key.
     pub fn put(&self, key: K::Arg<'_>, value: V) -> Receipt {
+        if scope::is_in_transaction() {
+            return self.invalidate(key);
+        }
         let key = K::view_arg(&key);
         self.1.store(value, |value| self.0.keys.put(key, value, &self.0.options))
     }
@@ -59,8 +70,8 @@ impl<K: Key, V: Value> Handle<K, V> {
     ///
     /// A null marker is `Some` of the `None` or empty `Vec`. That of `not_found` is no value.
     pub fn peek(&self, key: K::Arg<'_>) -> Option<V> {
-        let is_unexpired = |freshness| matches!(freshness, Freshness::Fresh | Freshness::Due);
-        self.copy_if(K::view_arg(&key), is_unexpired, self.1.copy)
+        let copy = || self.copy_if(K::view_arg(&key), Freshness::is_unexpired, self.1.copy);
+        if scope::is_in_transaction() { None } else { copy() }
     }
 
     #[inline]
@@ -78,15 +89,12 @@ impl<K: Key, V: Value> Handle<K, V> {
         value
     }
 
-    fn one_key(&self, key: K::Arg<'_>) -> Box<dyn Target> {
+    pub(crate) fn one_key(&self, key: K::Arg<'_>) -> Box<dyn Target> {
         self.0.at(K::view_arg(&key), |key| key.target(self.0.options.longest_wait()))
     }
 
-    fn every_key(&self) -> Box<dyn Target> {
-        self.0.keys.target(true, self.0.options.longest_wait())
-    }
-
-    fn unknown_key(&self) -> Box<dyn Target> {
+    /// Of this handle's tenant.
+    pub(crate) fn every_key(&self) -> Box<dyn Target> {
         self.0.keys.target(false, self.0.options.longest_wait())
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Handle;
+use crate::dependency::scope;
 use crate::engine::write::PreloadId;
 use crate::types::{Key, Value};
 
@@ -20,11 +21,15 @@ impl<K: Key, V: Value> Preload<K, V> {
         Self { handle, id, stored: 0 }
     }
 
-    /// Stores a row now, unless its key has been written since the preload began.
+    /// Stores a row now, unless its key has been written since the preload began. Inside a
+    /// transaction, where the row may not be committed, it only invalidates the key.
     pub fn add(&mut self, key: K::Arg<'_>, value: V) {
-        let (Handle(scope, conversions), key) = (&self.handle, K::view_arg(&key));
+        if scope::is_in_transaction() {
+            return drop(self.handle.invalidate(key));
+        }
+        let (Handle(keys, conversions), key) = (&self.handle, K::view_arg(&key));
         let is_stored = conversions
-            .store(value, |value| scope.at(key, |key| key.preload(self.id, value, &scope.options)));
+            .store(value, |value| keys.at(key, |key| key.preload(self.id, value, &keys.options)));
         self.stored += u64::from(is_stored);
     }
 

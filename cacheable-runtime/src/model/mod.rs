@@ -3,6 +3,7 @@
 //! The clock stands still, so `lock_timeout` rescues nobody and a lost wake-up is a deadlock.
 
 mod batches;
+mod dependencies;
 mod flights;
 mod limits;
 mod writes;

@@ -3,25 +3,28 @@
 //! Each shard is plain state under one lock. Hits do not take it: they read the table directly.
 
 mod capacity;
+mod caps;
 mod flight;
-mod holds;
 mod policy;
 pub(crate) mod step;
 mod store;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub(crate) use capacity::{Bounds, Shortfall};
 use capacity::{Capacity, Room};
+use caps::Caps;
 pub(crate) use flight::{
-    Candidate, Exit, Failure, FlightId, Flights, Join, Leader, LoaderId, Outcome, SharedError,
-    Turn, WaitQueue, Waiter,
+    Candidate, Exit, Failure, FlightId, Flights, Join, Leader, LoaderId, Outcome, Shared,
+    SharedError, Turn, WaitQueue, Waiter,
 };
-use holds::Holds;
-use store::Ledger;
-pub(crate) use store::{Aging, Freshness, Insertion, Lifetime, Retention, Store};
+pub(crate) use store::{
+    Admission, Aging, Freshness, Insertion, Lifetime, Provenance, Retention, Store,
+};
+use store::{Ledger, Links};
 
+use crate::dependency::{Dependent, Tracker};
 use crate::reclaim::Readers;
 use crate::stats::Counters;
 use crate::table::{ItemType, ShardGuard, Table};
@@ -30,6 +33,8 @@ use crate::time::Nanos;
 pub(crate) struct Shards<K> {
     pub table: Table<K, State<K>, Counters>,
     capacity: Box<Capacity>,
+    tracker: Arc<Tracker>,
+    method: Weak<dyn Dependent>,
 }
 
 /// In the order in which a miss uses it, so that it touches few cache lines.
@@ -37,7 +42,7 @@ pub(crate) struct Shards<K> {
 pub(crate) struct State<K> {
     flights: Flights<K>,
     ledger: Ledger,
-    holds: Holds,
+    caps: Caps,
     deferred: HashMap<u64, Nanos>,
 }
 
@@ -45,15 +50,21 @@ pub(crate) struct State<K> {
 pub(crate) struct Shard<'a, K> {
     pub store: Store<'a>,
     pub flights: &'a mut Flights<K>,
-    pub holds: &'a mut Holds,
+    pub caps: &'a mut Caps,
     /// The hashes of the keys that `defer` has a job for, and until when no other is to be queued.
     pub deferred: &'a mut HashMap<u64, Nanos>,
 }
 
 impl<K: Send + 'static> Shards<K> {
-    pub fn new(bounds: Bounds, item_type: ItemType, readers: Arc<Readers<Counters>>) -> Self {
+    pub fn new(
+        bounds: Bounds,
+        item_type: ItemType,
+        readers: Arc<Readers<Counters>>,
+        tracker: Arc<Tracker>,
+        method: Weak<dyn Dependent>,
+    ) -> Self {
         let capacity = Box::new(Capacity::new(bounds));
-        Self { table: Table::new(capacity.shards, item_type, readers), capacity }
+        Self { table: Table::new(capacity.shards, item_type, readers), capacity, tracker, method }
     }
 
     pub fn count(&self) -> usize {
@@ -83,21 +94,22 @@ impl<K: Send + 'static> Shards<K> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn guard(&self, shard: usize) -> ShardGuard<'_, State<K>, Counters> {
-        self.table.lock(shard, || self.new_state())
+        self.table.lock(shard, || self.new_state(shard))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn open<'a>(&'a self, guard: &'a mut ShardGuard<'_, State<K>, Counters>) -> Shard<'a, K> {
-        let (table, State { flights, ledger, holds, deferred }) = guard.parts();
-        Shard { store: Store { table, ledger, capacity: &self.capacity }, flights, holds, deferred }
+        let (table, State { flights, ledger, caps, deferred }) = guard.parts();
+        Shard { store: Store { table, ledger, capacity: &self.capacity }, flights, caps, deferred }
     }
 
     #[cold]
-    fn new_state(&self) -> State<K> {
+    fn new_state(&self, shard: usize) -> State<K> {
+        let links = Links::new(Arc::clone(&self.tracker), self.method.clone(), shard);
         State {
             flights: Flights::default(),
-            ledger: Ledger::new(&self.capacity),
-            holds: Holds::default(),
+            ledger: Ledger::new(&self.capacity, links),
+            caps: Caps::new(self.tracker.settle, self.capacity.budget(policy::Kind::Value).share),
             deferred: HashMap::new(),
         }
     }

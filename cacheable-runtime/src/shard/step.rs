@@ -1,10 +1,13 @@
 //! Several writes as one step.
 //!
 //! If they came one after another, a method that was invalidated first could refill from one that
-//! has yet to be. So every key is first dropped and held, and no key is let go until all are.
+//! has yet to be, through a spawned task that leaves no dependency. So every key is first dropped and held, and no key is let go until all are.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::cell::RefCell;
 use std::vec;
+
+use crate::dependency::{Unfinished, WriteFence};
+use crate::time::Nanos;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Certainty {
@@ -14,11 +17,18 @@ pub(crate) enum Certainty {
     InDoubt,
 }
 
-/// One write to one method, whatever its types. It has a part for each shard that it reaches.
+impl Certainty {
+    /// For how long the write is in doubt, if it is.
+    pub fn doubt(self, lasts: Nanos) -> Option<Nanos> {
+        (self == Self::InDoubt).then_some(lasts)
+    }
+}
+
+/// One write, whatever its types. It has a part for each shard and tracker that it goes to.
 pub(crate) trait Write: Send + Sync {
     fn parts(&self) -> usize;
     /// Drops the part's keys, and holds them.
-    fn begin(&self, part: usize, certainty: Certainty);
+    fn begin(&self, part: usize, certainty: Certainty) -> Option<Unfinished<'_>>;
     /// Lets them go.
     fn end(&self, part: usize);
     /// Frees what was dropped, now that it holds up nothing.
@@ -29,13 +39,16 @@ pub(crate) trait Write: Send + Sync {
 pub(crate) fn run<'a>(writes: impl Iterator<Item = &'a dyn Write>, certainty: Certainty) {
     let parts = writes.flat_map(|write| (0..write.parts()).map(move |part| (write, part)));
     let parts: Vec<Part<'_>> = parts.collect();
-    let each = |action| Each { rest: parts.clone().into_iter(), action };
-    let begin = |(write, part): Part<'_>| write.begin(part, certainty);
     // Dropped in the reverse order.
-    let _clean_up = each(&|(write, part): Part<'_>| write.clean_up(part));
-    let _end = each(&|(write, part): Part<'_>| write.end(part));
+    let _clean_up = Each::new(&parts, &|(write, part)| write.clean_up(part));
+    let _end = Each::new(&parts, &|(write, part)| write.end(part));
+    let unfinished = RefCell::new(Vec::new());
+    let begin = |(write, part): Part<'a>| {
+        let begun = write.begin(part, certainty);
+        unfinished.borrow_mut().extend(begun);
+    };
     let _fence = (parts.len() > 1).then_some(RaiseFence);
-    let _begin = each(&begin);
+    let _begin = Each::new(&parts, &begin);
 }
 
 type Part<'a> = (&'a dyn Write, usize);
@@ -43,7 +56,13 @@ type Part<'a> = (&'a dyn Write, usize);
 /// Acts on each part when dropped, so a value whose `Drop` panics on the way spares no target.
 struct Each<'a, 'f> {
     rest: vec::IntoIter<Part<'a>>,
-    action: &'f dyn Fn(Part<'_>),
+    action: &'f dyn Fn(Part<'a>),
+}
+
+impl<'a, 'f> Each<'a, 'f> {
+    fn new(parts: &[Part<'a>], action: &'f dyn Fn(Part<'a>)) -> Self {
+        Self { rest: Vec::from(parts).into_iter(), action }
+    }
 }
 
 impl Drop for Each<'_, '_> {
@@ -55,30 +74,14 @@ impl Drop for Each<'_, '_> {
     }
 }
 
-static FENCES: AtomicU64 = AtomicU64::new(0);
-
-struct RaiseFence;
-
-impl Drop for RaiseFence {
-    fn drop(&mut self) {
-        FENCES.fetch_add(1, SeqCst);
-    }
-}
-
 /// Divides the time in which a step may have dropped only some of its keys from the time after.
 ///
 /// A load that starts before it can read one of the other keys, and pass the old value to a load that
 /// joins it. So all such loads close to newcomers at once, before the step lets go of its first key.
-/// Another step may close them sooner, which costs a load.
-#[derive(Clone, Copy)]
-pub(crate) struct WriteFence(u64);
+struct RaiseFence;
 
-impl WriteFence {
-    pub fn next() -> Self {
-        Self(FENCES.load(SeqCst))
-    }
-
-    pub fn has_passed(self) -> bool {
-        FENCES.load(SeqCst) != self.0
+impl Drop for RaiseFence {
+    fn drop(&mut self) {
+        WriteFence::raise();
     }
 }

@@ -22,10 +22,16 @@ mod real {
     pub(crate) use pollster::block_on;
 
     pub(crate) use crate::sync::lock::{Lock, LockGuard};
+
+    /// For a thread that is about to lock again, and would otherwise starve those that wait.
+    pub(crate) fn unlock_fairly<T>(guard: parking_lot::MutexGuard<'_, T>) {
+        parking_lot::MutexGuard::unlock_fair(guard);
+    }
 }
 
 #[cfg(test)]
 mod checked {
+    pub(crate) use std::mem::drop as unlock_fairly;
     use std::sync::PoisonError;
 
     pub(crate) use shuttle::future::block_on;

@@ -22,7 +22,7 @@ pub use entry::ItemType;
 pub(crate) use entry::{Header, Item, NewEntry};
 use index::Bucket;
 pub(crate) use index::ShortHash;
-pub(crate) use reader::PinnedItem;
+pub(crate) use reader::{Pinned, PinnedItem};
 pub(crate) use retired::Urgency;
 pub(crate) use slab::BLOCK;
 pub(crate) use type_map::{ArcRef, TypeKey, TypeMap};

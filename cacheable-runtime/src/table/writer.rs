@@ -96,6 +96,14 @@ impl Writer<'_> {
         self.search(hash, &|header| matches(unsafe { &*key_of(header) }))
     }
 
+    /// The id of some entry that has this hash, whatever its key.
+    pub fn find_by_hash(&self, hash: ShortHash) -> Option<u32> {
+        // SAFETY: `search` shows only live entries.
+        let matches =
+            |header: NonNull<Header>| unsafe { header.as_ref() }.hash().bits() == hash.bits();
+        self.search(hash.bits().into(), &matches)
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn search(&self, hash: u64, matches: &dyn Fn(NonNull<Header>) -> bool) -> Option<u32> {
         // SAFETY: only the writer retires the index or its entries, and it is borrowed.

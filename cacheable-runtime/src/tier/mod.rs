@@ -38,13 +38,11 @@ pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
     fn announce(&self, written: &Written<B, K>, hold: Nanos, announcement: &mut Announcement);
     fn announce_key(&self, key: View<'_, B, K>, hold: Nanos, announcement: &mut Announcement);
 
-    /// A hash of keys that is the same in every process, for guards.
-    fn stable_hash(&self) -> fn(K::View<'_>) -> u64;
     fn share_guard(self: Arc<Self>, guards: Arc<Guards<B, K>>, bound: B::Stored) -> Receipt;
     fn adopt_guard(
         self: Arc<Self>,
         guards: Arc<Guards<B, K>>,
-        bound: B::Stored,
+        bound: (B::Stored, Option<u32>),
         guard: Guard<K>,
     ) -> Receipt;
 }
@@ -57,9 +55,6 @@ pub(crate) trait Local<B: Key, K: Key>: Send + Sync {
 pub(crate) enum Written<B: Key, K: Key> {
     Key(Arc<Stored<B, K>>),
     All,
-    /// A row that may have been inserted with a key that nobody knows, under these bound parts if
-    /// those are known.
-    Unknown(Option<B::Stored>),
 }
 
 pub(crate) type Fetch<'a> = Pin<Box<dyn Future<Output = Vec<Fetched>> + Send + 'a>>;

@@ -31,7 +31,7 @@ impl Receipt {
         Self { pending: vec![Box::pin(confirmation)] }
     }
 
-    pub(super) fn join(&mut self, mut other: Self) {
+    pub(crate) fn join(&mut self, mut other: Self) {
         self.pending.append(&mut other.pending);
     }
 }

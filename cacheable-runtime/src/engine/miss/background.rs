@@ -7,6 +7,7 @@ use super::Executor;
 use super::request::{Request, Reservation, check_caller};
 use super::rounds::{Miss, Step};
 use super::single::{Reply, Single};
+use crate::dependency::{Quality, scope};
 use crate::engine::{AnyKey, AnyMethod, Options};
 use crate::limits::Unavailable;
 use crate::shard::{Failure, Freshness};
@@ -58,6 +59,7 @@ fn answer_now(
         copy if may_defer => copy.unzip(),
         _ => return None,
     };
+    scope::spoil(Quality::Unsure);
     meter.count(Counter::Misses);
     meter.add(Counter::StaleHits, stale.is_some().into());
     meter.note_miss();

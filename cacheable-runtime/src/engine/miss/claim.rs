@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::dependency::{Basis, Quality, Seq, Trace};
 use crate::engine::key::KeyOf;
-use crate::engine::{AnyKey, Method};
+use crate::engine::{AnyKey, Core, Method};
 use crate::limits::Unavailable;
-use crate::shard::step::WriteFence;
+use crate::pattern::Patterns;
 use crate::shard::{
-    Candidate, Exit, Failure, FlightId, Freshness, Insertion, Join, Leader, LoaderId, Outcome,
-    Retention, Shard, WaitQueue,
+    Admission, Candidate, Exit, Failure, FlightId, Freshness, Join, Leader, LoaderId, Outcome,
+    Provenance, Retention, Shard, Shared, WaitQueue,
 };
 use crate::stats::Counter;
 use crate::table::Item;
@@ -30,20 +31,49 @@ pub(crate) enum Claim {
     /// Nothing: there is an answer after all.
     Ready(AnyValue, Freshness),
     Lead(FlightId),
-    Follow(FlightId, Arc<WaitQueue>),
+    /// With the flight's `Start::since`.
+    Follow(FlightId, Arc<WaitQueue>, Seq),
     /// Run the body and keep its answer to itself.
     Alone,
+}
+
+/// A value at the end of its flight.
+pub(crate) struct Landing<'a> {
+    pub value: ValueRef<'a>,
+    pub retention: Option<&'a Retention>,
+    /// `None` if it says nothing of what it reads.
+    pub basis: Option<&'a Basis>,
+    /// The one that it inherits.
+    pub cap: Nanos,
+    /// The load whose body made this call, if any.
+    pub parent: Option<&'a Trace>,
+}
+
+impl Landing<'_> {
+    /// What those who use the value come to depend on.
+    #[inline(never)]
+    fn basis_for_others(&self, core: &Core, admission: Admission, since: Seq) -> Basis {
+        let mut basis = self.basis.cloned().unwrap_or_else(|| core.basis(Patterns::new(), None));
+        let fresh_until = self.retention.map_or(0, |it| it.lifetime.fresh_until());
+        basis.part(&core.context.tracker, since).fresh_until = fresh_until.min(admission.cap);
+        if admission.is_overtaken {
+            basis.quality = Quality::Unsure;
+        }
+        basis
+    }
 }
 
 /// A method's flights, for callers that no longer need to know the type of the key.
 pub(crate) trait InFlight {
     /// Ends a flight with a value, which its waiters get too.
-    fn land(&self, id: FlightId, value: ValueRef<'_>, retention: Option<&Retention>) -> Insertion;
+    fn land(&self, id: FlightId, landing: &Landing<'_>) -> Admission;
     /// Answers a flight's waiters with a stale value, which it also returns, or else with `failure`
     /// if they can share that.
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue>;
     /// Takes a leader off its flight.
     fn leave(&self, id: FlightId, leader: LoaderId, exit: Exit);
+    /// Has the key's next caller start another flight, unless it has two. Returns whether it did.
+    fn close(&self, id: FlightId) -> bool;
     /// Forgets a flight that everybody has left.
     fn remove(&self, id: FlightId);
     /// Notes that a leader has its permit, and returns whether its load is still needed.
@@ -55,9 +85,9 @@ pub(crate) trait InFlight {
 impl<K> Shard<'_, K> {
     #[inline(always)]
     fn start_flight(&mut self, hash: u64, key: K, leader: Leader, now: Nanos) -> FlightId {
-        let is_held = self.holds.cover(hash, now);
-        let closes_at = (is_held && self.holds.is_in_step(hash)).then(WriteFence::next);
-        self.flights.start(hash, key, !is_held, closes_at, leader, now)
+        let cap = self.caps.for_load(hash, now);
+        let closes_at_fence = cap == 0 && self.caps.is_in_step(hash);
+        self.flights.start(hash, key, cap, closes_at_fence, leader, self.store.start(now))
     }
 }
 
@@ -111,11 +141,12 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
                 if let Some(flight) = flight {
                     // While one caller tries a failing origin, the others take the stale value.
                     let (id, is_failing) = (flight.id, freshness == Some(Freshness::Failing));
+                    let since = flight.start.since;
                     let queue = flight.share(clock);
                     match queue.join(caller, !lock && !is_failing) {
                         Join::Lead => return Some(Claim::Lead(id)),
                         Join::Wait if is_failing => return None,
-                        Join::Wait => return Some(Claim::Follow(id, Arc::clone(queue))),
+                        Join::Wait => return Some(Claim::Follow(id, Arc::clone(queue), since)),
                         Join::Closed => flight.joinable = false,
                     }
                 }
@@ -144,27 +175,28 @@ impl Drop for CloseOnDrop {
 
 impl<B: Key, K: Key> InFlight for Method<B, K> {
     #[inline]
-    fn land(&self, id: FlightId, value: ValueRef<'_>, retention: Option<&Retention>) -> Insertion {
-        let (mut waiters, mut unused_key, mut insertion) = (None, None, Insertion::NotStored);
+    fn land(&self, id: FlightId, landing: &Landing<'_>) -> Admission {
+        let Landing { value, retention, basis, cap, parent } = *landing;
+        let (mut waiters, mut unused_key) = (None, None);
+        // If another leader has ended the flight, nothing is known of the writes since.
+        let (mut admission, mut since) =
+            (Admission { is_overtaken: true, ..Admission::REFUSED }, 0);
         let mut end_flight = |copy: &mut dyn ValueSlot| {
             self.shards.lock_with_room(
                 id.hash,
                 #[inline(always)]
                 |Shard { flights, store, .. }, may_ask| {
                     let Some(flight) = flights.get(id) else { return Ok(()) };
-                    if flight.storable {
-                        insertion = store.insert::<(B, K)>(
-                            id.hash,
-                            &mut flight.key,
-                            copy,
-                            retention,
-                            may_ask,
-                        )?;
-                    }
+                    let (start, cap) = (flight.start, flight.cap.min(cap));
+                    let provenance = Provenance { basis, start, is_loaded: true, cap };
+                    let key = (id.hash, &mut flight.key);
+                    admission =
+                        store.insert::<(B, K)>(key, copy, retention, &provenance, may_ask)?;
                     if let Some(queue) = flight.queue() {
-                        waiters = Some(CloseOnDrop(Arc::clone(queue), Outcome::Retry));
+                        waiters =
+                            Some((CloseOnDrop(Arc::clone(queue), Outcome::Retry), flight.fence));
                     }
-                    unused_key = flight.key.take();
+                    (unused_key, since) = (flight.key.take(), start.since);
                     flights.discard(id);
                     Ok(())
                 },
@@ -174,10 +206,14 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
             Some(item) => item.offer_clone(&mut end_flight),
             None => end_flight(&mut None::<()>),
         }
-        if let Some(mut waiters) = waiters {
-            waiters.1 = Outcome::Value(copy_of(value));
+        if waiters.is_some() || parent.is_some() {
+            let basis = landing.basis_for_others(&self.core, admission, since);
+            parent.inspect(|parent| parent.build_on(&basis));
+            if let Some((mut waiters, fence)) = waiters {
+                waiters.1 = Outcome::Value(copy_of(value), Box::new(Shared { basis, fence }));
+            }
         }
-        insertion
+        admission
     }
 
     fn fail(&self, id: FlightId, failure: Option<Failure>) -> Option<AnyValue> {
@@ -186,7 +222,7 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
             matches!(failure, Some(Failure::Refused(why)) if why != Unavailable::TimedOut);
         // Each waiter has a timeout of its own.
         let shared = failure.filter(|it| !matches!(it, Failure::Refused(Unavailable::TimedOut)));
-        let (stale, mut waiters) =
+        let (stale, mut waiters, fence) =
             self.shards.lock(id.hash, |Shard { flights, store, .. }| {
                 let flight = flights.get(id)?;
                 let key = <(B, K)>::view(flight.key.as_ref()?);
@@ -209,12 +245,15 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                 });
                 let waiters = queue.map(|queue| CloseOnDrop(Arc::clone(queue), Outcome::Retry));
                 flight.joinable &= waiters.is_none();
-                Some((stale, waiters))
+                Some((stale, waiters, flight.fence))
             })?;
         let stale = stale.map(|stale| copy_of(stale.entry().item().map(Item::as_any)));
         if let Some(CloseOnDrop(_, outcome)) = &mut waiters {
             *outcome = match (&stale, shared) {
-                (Some(value), _) => Outcome::Value(copy_of(value.as_deref())),
+                (Some(value), _) => {
+                    let shared = Shared { basis: Basis::of_quality(Quality::Unsure), fence };
+                    Outcome::Value(copy_of(value.as_deref()), Box::new(shared))
+                }
                 (None, shared) => shared.map_or(Outcome::Retry, Outcome::Failed),
             };
         }
@@ -233,6 +272,10 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
         if queue.is_some_and(|queue| queue.stop_leading(leader, exit)) {
             self.remove(id);
         }
+    }
+
+    fn close(&self, id: FlightId) -> bool {
+        self.shards.lock(id.hash, |shard| shard.flights.close_if_alone(id))
     }
 
     fn remove(&self, id: FlightId) {

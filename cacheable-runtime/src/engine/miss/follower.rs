@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use super::deadlock::Wait;
 use super::ticket::Ticket;
+use crate::dependency::{WriteFence, scope};
 use crate::engine::AnyMethod;
 use crate::shard::{Candidate, Failure, FlightId, Join, Outcome, Turn, WaitQueue, Waiter};
 use crate::time::{NEVER, Nanos};
@@ -18,6 +19,8 @@ pub(super) struct Follower<'a> {
     flight: FlightId,
     queue: Arc<WaitQueue>,
     waiter: Waiter,
+    /// The next one when the call began.
+    fence: WriteFence,
 }
 
 pub(super) enum Waited<'a> {
@@ -33,8 +36,13 @@ pub(super) enum Waited<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(method: &'a dyn AnyMethod, flight: FlightId, queue: Arc<WaitQueue>) -> Self {
-        Self { method, flight, queue, waiter: Waiter::default() }
+    pub fn new(
+        method: &'a dyn AnyMethod,
+        flight: FlightId,
+        queue: Arc<WaitQueue>,
+        fence: WriteFence,
+    ) -> Self {
+        Self { method, flight, queue, waiter: Waiter::default(), fence }
     }
 
     /// Takes the time that it spends behind a running load off `timeout`.
@@ -91,9 +99,12 @@ impl<'a> Follower<'a> {
 
     fn outcome(&self) -> Waited<'a> {
         match self.queue.outcome() {
-            Outcome::Value(value) => Waited::Value(copy_of(value.as_deref())),
+            Outcome::Value(value, shared) if shared.is_good_for(self.fence) => {
+                scope::trace().inspect(|parent| parent.build_on(&shared.basis));
+                Waited::Value(copy_of(value.as_deref()))
+            }
             Outcome::Failed(failure) => Waited::Failed(failure.clone()),
-            Outcome::Retry => Waited::Retry,
+            Outcome::Value(..) | Outcome::Retry => Waited::Retry,
         }
     }
 }

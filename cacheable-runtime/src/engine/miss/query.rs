@@ -2,11 +2,12 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use super::nesting::{self, Inside};
-use super::ticket::Ticket;
+use super::ticket::{Lineage, Ticket};
+use crate::dependency::{Basis, Quality, Trace, scope};
 use crate::engine::{Core, Options};
 use crate::limits::{Permit, Unavailable};
 use crate::shard::{Failure, LoaderId};
@@ -53,6 +54,8 @@ pub(crate) struct Query<'a> {
     timeout: Nanos,
     record: LoadRecord<'a>,
     permit: Option<Box<Permit>>,
+    /// Made by the body's first cached call.
+    trace: OnceLock<Arc<Trace>>,
 }
 
 impl<'a> Query<'a> {
@@ -64,7 +67,8 @@ impl<'a> Query<'a> {
         timeout: Nanos,
         now: Nanos,
     ) -> Self {
-        Self { core, loader, timeout, record: LoadRecord::new(&core.meter, now), permit }
+        let record = LoadRecord::new(&core.meter, now);
+        Self { core, loader, timeout, record, permit, trace: OnceLock::new() }
     }
 
     /// Apart from `new`, so that a query is built in its place and never moved.
@@ -81,7 +85,8 @@ impl<'a> Query<'a> {
 
     #[inline(always)]
     fn enter_body(&self) -> impl Sized {
-        (self.permit.as_deref().map(Permit::lend), self.record.enter_span())
+        let in_body = scope::enter_body(self.loader.id.0, &self.trace);
+        (in_body, self.permit.as_deref().map(Permit::lend), self.record.enter_span())
     }
 
     /// Nothing is awaited after the body, so its error need not be `Send`.
@@ -104,21 +109,41 @@ impl<'a> Query<'a> {
     }
 
     /// Lands each ticket with the value at its position. One without a value is given up.
+    /// `basis_at` adds a key's own patterns to what the body's cached calls depend on.
     #[inline(always)]
     pub(super) fn succeed<'v>(
         &mut self,
         tickets: &mut [Option<Ticket<'_>>],
         options: &Options,
+        parent: Option<&Trace>,
         value_at: impl Fn(usize) -> Option<ValueRef<'v>>,
+        basis_at: impl Fn(usize, ValueRef<'v>, Option<&Basis>) -> Option<Basis>,
     ) {
         let (_inside, now) = self.end(Ending::Answered);
+        let inner = self.trace.get().map(|trace| trace.finish(tickets.len()));
+        let quality = inner.as_ref().map_or(Quality::Sound, |inner| inner.quality);
         for (position, ticket) in tickets.iter_mut().enumerate() {
             match (ticket, value_at(position)) {
-                (Some(ticket), Some(value)) => ticket.land(value, options, now),
-                (ticket, _) => ticket.take().into_iter().for_each(Ticket::give_up),
+                (ticket, Some(value)) if quality != Quality::Private => {
+                    let basis = basis_at(position, value, inner.as_deref());
+                    let lineage = Lineage { basis: basis.as_ref(), parent };
+                    match ticket {
+                        Some(ticket) => ticket.land(value, options, now, lineage),
+                        None => lineage.pass_on_unstored(self.core, value, options, now),
+                    }
+                }
+                (ticket, _) => {
+                    ticket.take().into_iter().for_each(Ticket::give_up);
+                    parent.inspect(|parent| parent.spoil(quality.max(Quality::Unsure)));
+                }
             }
         }
         self.core.context.sweeper.help(now);
+    }
+
+    /// Whether the body has used what only its own caller may see.
+    pub(super) fn is_private(&self) -> bool {
+        self.trace.get().is_some_and(|trace| trace.quality() == Quality::Private)
     }
 
     /// `shared` is what waiters can have of the failure. Returns each key's stale value, if any.
@@ -129,7 +154,7 @@ impl<'a> Query<'a> {
     ) -> Vec<Option<AnyValue>> {
         let timed_out = matches!(shared, Some(Failure::Refused(_)));
         let _inside = self.end(if timed_out { Ending::TimedOut } else { Ending::Failed });
-        fail_each(tickets, shared)
+        fail_each(tickets, shared.filter(|_| timed_out || !self.is_private()))
     }
 
     /// Frees the permit, before any waiter can take over and need it.

@@ -8,8 +8,10 @@ use super::query::{Loader, Query};
 use super::request::{Keys, Request};
 use super::rounds::{Miss, Step};
 use super::ticket::Ticket;
+use crate::dependency::scope;
 use crate::engine::key::KeyOf;
 use crate::engine::{AnyKey, Core, Method, Options};
+use crate::pattern::Patterns;
 use crate::shard::Failure;
 use crate::stats::{Counter, Describe};
 use crate::sync::block_on;
@@ -100,7 +102,12 @@ impl<'a, B: Key, K: Key> Single<'a, B, K> {
     pub fn load(&mut self, is_polled: bool) -> Load<'_> {
         let Self { method, hash, key, options, caller, now } = self;
         let core = &method.core;
-        if options.limits.is_none() && !core.has_tier && !core.meter.alerts_show_keys() {
+        let needs_key_later = core.has_tier | core.has_reads | core.is_indexed;
+        if options.limits.is_none()
+            && !needs_key_later
+            && !core.meter.alerts_show_keys()
+            && !scope::is_active()
+        {
             let loader = Loader::new(is_polled);
             let leader = options.leader(loader.id, loader.progress.clone());
             if let Some(flight) = method.try_lead(*hash, key, leader, *now) {
@@ -217,7 +224,13 @@ impl<'a> Load<'a> {
             Self::Shortcut(shortcut) => shortcut,
             Self::Full(miss) => return miss.succeed(&|_| Some(value)),
         };
-        query.succeed(tickets, options, |_| Some(value));
+        query.succeed(
+            tickets,
+            options,
+            None,
+            |_| Some(value),
+            |_, _, inner| Some(core.basis(Patterns::new(), Some(inner?))),
+        );
         if value.is_some() {
             return core.meter.note_miss();
         }

@@ -2,11 +2,14 @@
 
 use std::thread;
 
-use crate::engine::{AnyMethod, Options};
-use crate::shard::{Exit, Failure, FlightId, Insertion, LoaderId, Retention};
+use super::claim::Landing;
+use crate::dependency::{Basis, Trace};
+use crate::engine::{AnyMethod, Core, Options};
+use crate::pattern::Patterns;
+use crate::shard::{Admission, Exit, Failure, FlightId, Insertion, LoaderId};
 use crate::stats::Counter;
 use crate::tier::{Fetched, Lease, SharedEntry};
-use crate::time::Nanos;
+use crate::time::{NEVER, Nanos};
 use crate::types::{AnyValue, ValueRef};
 
 /// Dropped unused, by a panic or a cancellation, it lets a waiter lead.
@@ -18,6 +21,24 @@ pub(super) struct Ticket<'a> {
     exit: Option<Exit>,
     stores: bool,
     lease: Option<Box<dyn Lease>>,
+}
+
+/// What a value depends on, and the load that in turn depends on it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lineage<'a> {
+    pub basis: Option<&'a Basis>,
+    pub parent: Option<&'a Trace>,
+}
+
+impl Lineage<'_> {
+    /// For a load that ran beside the key's flight, or whose key is too large to have one.
+    #[cold]
+    pub fn pass_on_unstored(self, core: &Core, value: ValueRef<'_>, options: &Options, now: Nanos) {
+        let Some(parent) = self.parent else { return };
+        let basis = self.basis.cloned().unwrap_or_else(|| core.basis(Patterns::new(), None));
+        let life = options.life_of(value).min(options.refresh);
+        parent.build_on(&basis.lasting_until(&core.context.tracker, now.saturating_add(life)));
+    }
 }
 
 /// What is left to do about a key after asking Redis.
@@ -59,9 +80,16 @@ impl<'a> Ticket<'a> {
         self.exit = Some(Exit::Inconclusive);
     }
 
-    pub fn apply(mut self, fetched: Fetched, options: &Options) -> AfterFetch<'a> {
+    pub fn apply(
+        mut self,
+        fetched: Fetched,
+        options: &Options,
+        lineage: Lineage<'_>,
+    ) -> AfterFetch<'a> {
         match fetched {
-            Fetched::Found(entry) => return AfterFetch::Answer(self.land_copy(entry, options)),
+            Fetched::Found(entry) => {
+                return AfterFetch::Answer(self.land_copy(entry, options, lineage));
+            }
             Fetched::Busy => return AfterFetch::Busy(self),
             Fetched::Leased(lease) => self.lease = Some(lease),
             Fetched::Held => self.stores = false,
@@ -72,35 +100,53 @@ impl<'a> Ticket<'a> {
 
     /// Stores the value unless a write came first, and answers the waiters with it.
     #[inline(always)]
-    pub fn land(&mut self, value: ValueRef<'_>, options: &Options, now: Nanos) {
-        let (method, life) = (self.method, options.life_of(value));
+    pub fn land(
+        &mut self,
+        value: ValueRef<'_>,
+        options: &Options,
+        now: Nanos,
+        lineage: Lineage<'_>,
+    ) {
+        let (core, life, Lineage { basis, parent }) =
+            (self.method.core(), options.life_of(value), lineage);
         let retention = options.retention(value, life, now).filter(|_| self.stores);
-        let stored = self.end_flight(value, retention.as_ref());
-        if let Some(lease) = self.lease.take() {
-            lease.fill(value, life, stored, &method.core().meter);
+        let cap = basis.map_or(NEVER, |basis| basis.inherited_cap(&core.context.tracker, now));
+        let admission =
+            self.end_flight(&Landing { value, retention: retention.as_ref(), basis, cap, parent });
+        if let Some(lease) =
+            self.lease.take().filter(|_| basis.is_none_or(|basis| basis.depth == 0))
+        {
+            let life = life.min(admission.cap.saturating_sub(now));
+            lease.fill(value, life, admission.insertion == Insertion::Stored, &core.meter);
         }
     }
 
     /// Lands a value from the second tier, which is as old here as it is there.
-    fn land_copy(mut self, entry: SharedEntry, options: &Options) -> AnyValue {
-        let SharedEntry { value, age, life_left } = entry;
+    fn land_copy(
+        mut self,
+        entry: SharedEntry,
+        options: &Options,
+        lineage: Lineage<'_>,
+    ) -> AnyValue {
+        let (SharedEntry { value, age, life_left }, Lineage { basis, parent }) = (entry, lineage);
         let now = self.method.core().meter.clock.now();
         let mut retention = options.retention(value.as_deref(), life_left, now);
         if let Some(retention) = &mut retention {
             retention.lifetime.refresh_at = retention.lifetime.refresh_at.saturating_sub(age);
         }
-        self.end_flight(value.as_deref(), retention.as_ref());
+        let retention = retention.as_ref();
+        self.end_flight(&Landing { value: value.as_deref(), retention, basis, cap: NEVER, parent });
         value
     }
 
     #[inline(always)]
-    fn end_flight(&mut self, value: ValueRef<'_>, retention: Option<&Retention>) -> bool {
-        let insertion = self.method.land(self.flight, value, retention);
+    fn end_flight(&mut self, landing: &Landing<'_>) -> Admission {
+        let admission = self.method.land(self.flight, landing);
         self.exit = None;
-        if insertion == Insertion::TooHeavy {
+        if admission.insertion == Insertion::TooHeavy {
             self.method.core().meter.count(Counter::OversizedValues);
         }
-        insertion == Insertion::Stored
+        admission
     }
 
     /// Gives the waiters the failure if there is one to share, and returns a stale value to use in

@@ -1,68 +1,114 @@
 //! Writes: invalidating, putting and clearing, so that nothing read before them is served after.
+//!
+//! A write of a key goes to the key's shard. It goes on to the tracker, as a pattern, only if other
+//! entries may depend on that call.
 
+mod patterns;
 mod preload;
 mod target;
+mod transaction;
 
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(crate) use patterns::PatternWrite;
 pub(crate) use preload::PreloadId;
 pub(super) use preload::Preloads;
 pub(super) use target::MethodWrite;
-pub(crate) use target::{Target, as_one_step};
+pub(crate) use target::{Target, Targets, as_one_step};
+pub use transaction::Transaction;
 
-use super::Options;
 use super::key::KeyOf;
-use crate::shard::{Insertion, Shard};
+use super::{AnyKey, Options};
+use crate::dependency::{Seq, Start, Unfinished};
+use crate::shard::{Insertion, Provenance, Shard};
 use crate::stats::Counter;
 use crate::tier::{Announcement, Receipt};
+use crate::time::Nanos;
 use crate::types::key::size_of_key;
 use crate::types::{Key, Stored, ValueSlot};
+
+/// Takes a key's write on to its dependents when dropped, and so even if a value's `Drop` panics.
+struct ToDependents<'a>(&'a dyn AnyKey, Nanos);
+
+impl Drop for ToDependents<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.core().has_dependents.load(Relaxed) {
+            drop(write_call(self.0, self.1));
+        }
+    }
+}
+
+#[inline(never)]
+fn write_call(key: &dyn AnyKey, now: Nanos) -> Unfinished<'_> {
+    key.core().context.tracker.write(&[key.call()], None, now)
+}
 
 impl<B: Key, K: Key> KeyOf<'_, B, K> {
     #[inline]
     pub fn invalidate(&self) -> Receipt {
         let (core, announcement) = (&self.method.core, self.announce());
+        let now = core.meter.clock.now();
         self.admit();
-        self.method.shards.lock(self.hash, |shard| self.remove(shard));
+        {
+            let _then = ToDependents(self, now);
+            self.method.shards.lock(self.hash, |shard| self.remove(shard, now));
+        }
         core.meter.count(Counter::Invalidations);
         let receipt = announcement.send();
-        core.context.sweeper.help(core.meter.clock.now());
+        core.context.sweeper.help(now);
         receipt
     }
 
     pub fn overwrite(&self, value: &mut dyn ValueSlot, options: &Options) -> Receipt {
-        let announcement = self.announce();
+        let (core, announcement) = (&self.method.core, self.announce());
+        let now = core.meter.clock.now();
         self.admit();
-        self.store(value, options, |shard, now| {
-            self.supersede(shard);
-            if !shard.holds.cover(self.hash, now) && !self.method.core.context.disabled {
-                return true;
+        // An indexed entry depends on its own call, so a write after the store would remove it.
+        let before = core.is_indexed.then(|| write_call(self, now));
+        let after = before.is_none().then(|| ToDependents(self, now));
+        self.store(value, options, Start { since: Seq::MAX, time: now }, |shard| {
+            self.supersede(shard, now);
+            let cap = shard.caps.for_given(self.hash, now);
+            if cap > now && !core.context.disabled {
+                return cap;
             }
-            self.remove(shard);
-            false
+            self.remove(shard, now);
+            0
         });
+        drop((before, after));
         announcement.send()
     }
 
-    /// Stores a value that no load brought, if `may_store` says so under the lock.
+    /// Stores a value that no load brought. `cap` runs under the lock.
     fn store(
         &self,
         value: &mut dyn ValueSlot,
         options: &Options,
-        may_store: impl Fn(&mut Shard<'_, Stored<B, K>>, u64) -> bool,
+        start: Start,
+        cap: impl Fn(&mut Shard<'_, Stored<B, K>>) -> Nanos,
     ) -> bool {
-        let core = &self.method.core;
+        let (core, hash) = (&self.method.core, self.hash);
         let now = core.meter.clock.now();
         let retention = options.retention(value.item(), options.life_of(value.item()), now);
+        let basis = (self as &dyn AnyKey).basis(value.item(), None);
         let mut key = size_of_key(self.key).map(|_| <(B, K)>::store(self.key));
         core.meter.add(Counter::OversizedKeys, key.is_none().into());
-        let insertion = self.method.shards.lock_with_room(self.hash, |shard, may_ask| {
-            if !may_store(shard, now) {
-                return Ok(Insertion::NotStored);
-            }
-            shard.store.insert::<(B, K)>(self.hash, &mut key, value, retention.as_ref(), may_ask)
+        let admission = self.method.shards.lock_with_room(hash, |shard, may_ask| {
+            let provenance =
+                Provenance { basis: basis.as_ref(), start, is_loaded: false, cap: cap(shard) };
+            shard.store.insert::<(B, K)>(
+                (hash, &mut key),
+                value,
+                retention.as_ref(),
+                &provenance,
+                may_ask,
+            )
         });
-        core.meter.add(Counter::OversizedValues, (insertion == Insertion::TooHeavy).into());
+        core.meter
+            .add(Counter::OversizedValues, (admission.insertion == Insertion::TooHeavy).into());
         core.context.sweeper.help(now);
-        insertion == Insertion::Stored
+        admission.insertion == Insertion::Stored
     }
 
     #[inline]
@@ -78,20 +124,21 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
     #[inline]
     fn admit(&self) {
         if let Some(guards) = self.method.guards.get() {
-            guards.admit(self.hash, self.key);
+            guards.admit(self.key);
         }
     }
 
-    /// Keeps whatever has read the key already from storing it.
+    /// Keeps whatever has read the key already from storing it, and what reads it soon from lasting.
     #[inline]
-    fn supersede(&self, shard: &mut Shard<'_, Stored<B, K>>) {
+    fn supersede(&self, shard: &mut Shard<'_, Stored<B, K>>, now: Nanos) {
         shard.flights.revoke(self.hash);
+        shard.caps.settle(Some(self.hash), now);
         self.method.core.preloads.skip(self.hash);
     }
 
     #[inline]
-    fn remove(&self, shard: &mut Shard<'_, Stored<B, K>>) {
-        self.supersede(shard);
+    fn remove(&self, shard: &mut Shard<'_, Stored<B, K>>, now: Nanos) {
+        self.supersede(shard, now);
         if let Some(entry) = shard.store.find(self.hash, |stored| self.matches(stored)) {
             shard.store.remove(entry);
         }

@@ -2,19 +2,23 @@
 
 use std::collections::HashSet;
 
+use crate::dependency::Start;
 use crate::engine::key::KeyOf;
 use crate::engine::{AnyMethod, Options};
 use crate::sync::Mutex;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::SeqCst;
-use crate::time::Nanos;
 use crate::types::{Key, ValueSlot};
 
 /// A preload that this many writes overtake stores no more.
 const MAX_SKIPPED: usize = 65_536;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct PreloadId(u64);
+#[derive(Clone, Copy)]
+pub(crate) struct PreloadId {
+    number: u64,
+    /// A key that was held then may have been read too early, even if it is free by now.
+    start: Start,
+}
 
 /// A method's preloads that are under way. One that is not listed stores nothing.
 ///
@@ -32,9 +36,7 @@ struct State {
 }
 
 struct PreloadRecord {
-    id: PreloadId,
-    /// A key that was held then may have been read too early, even if it is free by now.
-    started_at: Nanos,
+    number: u64,
     written: HashSet<u64>,
 }
 
@@ -60,11 +62,9 @@ impl Preloads {
         }
     }
 
-    /// When the preload began, unless it is not to store this key.
-    fn start_for(&self, id: PreloadId, hash: u64) -> Option<Nanos> {
+    fn may_store(&self, id: PreloadId, hash: u64) -> bool {
         let state = self.state.lock();
-        let preload = state.running.iter().find(|preload| preload.id == id)?;
-        (!preload.written.contains(&hash)).then_some(preload.started_at)
+        state.running.iter().any(|it| it.number == id.number && !it.written.contains(&hash))
     }
 }
 
@@ -74,22 +74,22 @@ impl dyn AnyMethod + '_ {
         let (preloads, now) = (&core.preloads, core.meter.clock.now());
         let mut state = preloads.state.lock();
         state.issued += 1;
-        let id = PreloadId(state.issued);
+        let id = PreloadId { number: state.issued, start: core.context.tracker.start(now) };
         if !core.context.disabled {
-            state.running.push(PreloadRecord { id, started_at: now, written: HashSet::new() });
+            state.running.push(PreloadRecord { number: id.number, written: HashSet::new() });
             preloads.is_any_running.store(true, SeqCst);
         }
         drop(state);
         let in_doubt = self.keys_in_doubt(now);
         preloads.retain(|preload| {
-            preload.written.extend(in_doubt.iter().filter(|_| preload.id == id));
+            preload.written.extend(in_doubt.iter().filter(|_| preload.number == id.number));
             true
         });
         id
     }
 
     pub fn end_preload(&self, id: PreloadId) {
-        self.core().preloads.retain(|preload| preload.id != id);
+        self.core().preloads.retain(|preload| preload.number != id.number);
     }
 }
 
@@ -99,9 +99,11 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         if value.item().is_some() {
             self.admit();
         }
-        self.store(value, options, |shard, _| {
-            let started_at = self.method.core.preloads.start_for(id, self.hash);
-            started_at.is_some_and(|started_at| !shard.holds.cover(self.hash, started_at))
+        self.store(value, options, id.start, |shard| {
+            match self.method.core.preloads.may_store(id, self.hash) {
+                true => shard.caps.for_given(self.hash, id.start.time),
+                false => 0,
+            }
         })
     }
 }

@@ -1,7 +1,10 @@
 //! A write that is prepared now and made later, alone or in one step with others.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::transaction;
+use crate::dependency::Unfinished;
 use crate::engine::Method;
 use crate::engine::key::KeyOf;
 use crate::shard::step::{self, Certainty, Write};
@@ -15,12 +18,14 @@ pub(crate) trait Target: Write {
     fn announce(&self, certainty: Certainty, announcement: &mut Announcement);
 }
 
-/// Makes the writes here, and sends them to Redis along with what `announcement` has already.
-pub(crate) fn as_one_step(
-    targets: &[Box<dyn Target>],
-    certainty: Certainty,
-    mut announcement: Announcement,
-) -> Receipt {
+pub(crate) type Targets = Vec<Box<dyn Target>>;
+
+/// Makes the writes here and sends them to Redis, or leaves that to the transaction that is running.
+pub(crate) fn as_one_step(targets: Targets, certainty: Certainty) -> Receipt {
+    let Some(targets) = transaction::defer(targets, certainty).filter(|it| !it.is_empty()) else {
+        return Receipt::default();
+    };
+    let mut announcement = Announcement::default();
     targets.iter().for_each(|target| target.announce(certainty, &mut announcement));
     step::run(targets.iter().map(|target| &**target as &dyn Write), certainty);
     announcement.send()
@@ -46,90 +51,113 @@ impl<B: Key, K: Key> MethodWrite<B, K> {
         KeyOf { method: &self.method, hash: self.method.hash(key), key }
     }
 
+    /// The shards come first, and then the tracker.
+    fn shards(&self) -> usize {
+        if let Written::All = self.written { self.method.shards.count() } else { 1 }
+    }
+
     /// Guards have no shards, so this goes with the first part.
     fn reach_guards(&self, doubt_until: Option<Nanos>) {
         if let Some(until) = doubt_until {
             match &self.written {
                 Written::Key(key) => self.method.guards().doubt(self.key(key).hash, key, until),
-                Written::All | Written::Unknown(_) => self.method.guards().doubt_any_key(until),
+                Written::All => self.method.guards().doubt_any_key(until),
             }
         }
         let Some(guards) = self.method.guards.get() else { return };
         match &self.written {
             Written::Key(key) => self.key(key).admit(),
-            Written::All => guards.open(None),
-            Written::Unknown(bound) => guards.open(bound.as_ref().map(B::view)),
+            Written::All => guards.open(),
         }
+    }
+
+    fn reach_dependents(&self, doubt: Option<Nanos>, now: Nanos) -> Option<Unfinished<'_>> {
+        let core = &self.method.core;
+        core.has_dependents.load(Relaxed).then(|| {
+            let calls = match &self.written {
+                Written::Key(key) => self.method.call(self.key(key).key),
+                Written::All => core.calls.all(None),
+            };
+            core.context.tracker.write(&[calls], doubt, now)
+        })
     }
 }
 
 impl<B: Key, K: Key> Target for MethodWrite<B, K> {
     fn announce(&self, certainty: Certainty, announcement: &mut Announcement) {
         if let Some(tier) = &self.method.tier {
-            let hold = if certainty == Certainty::InDoubt { self.doubt_lasts } else { 0 };
-            tier.announce(&self.written, hold, announcement);
+            tier.announce(
+                &self.written,
+                certainty.doubt(self.doubt_lasts).unwrap_or(0),
+                announcement,
+            );
         }
     }
 }
 
 impl<B: Key, K: Key> Write for MethodWrite<B, K> {
     fn parts(&self) -> usize {
-        if let Written::All = self.written { self.method.shards.count() } else { 1 }
+        self.shards() + 1
     }
 
-    fn begin(&self, part: usize, certainty: Certainty) {
+    fn begin(&self, part: usize, certainty: Certainty) -> Option<Unfinished<'_>> {
         let Method { shards, core, .. } = &*self.method;
-        let now = core.meter.clock.now();
-        let doubt = (certainty == Certainty::InDoubt).then(|| now.saturating_add(self.doubt_lasts));
+        let (now, doubt) = (core.meter.clock.now(), certainty.doubt(self.doubt_lasts));
+        if part == self.shards() {
+            return self.reach_dependents(doubt, now);
+        }
         if part == 0 {
-            self.reach_guards(doubt);
+            self.reach_guards(doubt.map(|lasts| now.saturating_add(lasts)));
+            core.meter.count(Counter::Invalidations);
         }
         let key = match &self.written {
             Written::Key(key) => Some(self.key(key)),
             Written::All => None,
-            Written::Unknown(_) => return,
         };
-        core.meter.add(Counter::Invalidations, (part == 0).into());
         let hash = key.as_ref().map(|key| key.hash);
         shards.lock_number(hash.map_or(part, |hash| shards.table.shard_of(hash)), |shard| {
-            shard.holds.begin_step(hash);
-            doubt.into_iter().for_each(|until| shard.holds.doubt(hash, until, now));
+            shard.caps.begin_step(hash);
+            doubt.into_iter().for_each(|lasts| shard.caps.doubt(hash, lasts, now));
             match key {
-                Some(key) => key.remove(shard),
+                Some(key) => key.remove(shard, now),
                 None => {
                     shard.flights.revoke_all();
+                    shard.caps.settle(None, now);
                     core.preloads.void_all();
                     shard.store.clear();
                 }
             }
         });
+        None
     }
 
     /// Flights that began during the step store nothing, and now they take no more waiters.
     fn end(&self, part: usize) {
         let Method { shards, core, .. } = &*self.method;
         match &self.written {
+            _ if part == self.shards() => {}
             Written::Key(key) => {
                 let key = self.key(key);
                 shards.lock(key.hash, |shard| {
-                    shard.holds.end_step(Some(key.hash));
-                    key.supersede(shard);
+                    shard.caps.end_step(Some(key.hash));
+                    shard.flights.revoke(key.hash);
+                    core.preloads.skip(key.hash);
                 });
             }
             Written::All => shards.lock_number(part, |shard| {
-                shard.holds.end_step(None);
+                shard.caps.end_step(None);
                 shard.flights.revoke_all();
                 core.preloads.void_all();
             }),
-            Written::Unknown(_) => {}
         }
     }
 
     fn clean_up(&self, part: usize) {
         let core = &self.method.core;
         match self.written {
+            _ if part == self.shards() => core.context.sweeper.help(core.meter.clock.now()),
             Written::All => self.method.clean_up(part),
-            _ => core.context.sweeper.help(core.meter.clock.now()),
+            Written::Key(_) => {}
         }
     }
 }

@@ -9,33 +9,10 @@ pub(super) mod names;
 mod tests;
 pub(super) mod value;
 
-use std::hash::{BuildHasher, Hash, Hasher, RandomState};
-
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use std::hash::{BuildHasher, RandomState};
 
 /// A number that no other node or call will pick. The standard library seeds it from the
 /// operating system, where a user's own seeding cannot reach.
 pub(super) fn token() -> u64 {
     RandomState::new().hash_one(std::process::id())
-}
-
-/// A key's hash that is the same in every process, for a guard that may be shared. It goes by
-/// `Hash` and not by the key's text, so that equal keys always agree.
-pub(crate) fn stable_hash(key: impl Hash) -> u64 {
-    struct Chain(u64);
-
-    impl Hasher for Chain {
-        #[inline]
-        fn write(&mut self, bytes: &[u8]) {
-            self.0 = xxh3_64_with_seed(bytes, self.0);
-        }
-
-        fn finish(&self) -> u64 {
-            self.0
-        }
-    }
-
-    let mut chain = Chain(0);
-    key.hash(&mut chain);
-    chain.finish()
 }

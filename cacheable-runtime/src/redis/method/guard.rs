@@ -66,7 +66,7 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
     pub(super) async fn download_guard(
         self: Arc<Self>,
         guards: Arc<Guards<B, K>>,
-        bound: B::Stored,
+        (bound, tenant): (B::Stored, Option<u32>),
         guard: Guard<K>,
     ) -> Result<(), Failure> {
         let (text, bound) = self
@@ -79,7 +79,8 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
                     "the shared one is of another kind, or hashes its keys differently";
                 let (millis, sequence, image) =
                     format::value::decode::<Snapshot<K>>(&bytes).ok_or(unreadable)?;
-                let adoption = guards.start_adoption(bound, guard, image, nanos(age), nanos(left));
+                let adoption =
+                    guards.start_adoption((bound, tenant), guard, image, nanos(age), nanos(left));
                 Ok((Position(millis, sequence), adoption.ok_or(unreadable)?))
             })
             .await?;

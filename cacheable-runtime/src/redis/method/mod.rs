@@ -159,7 +159,6 @@ impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
         match written {
             Written::Key(key) => self.announce_key(<(B, K)>::view(key), hold, announcement),
             Written::All => self.announce_extent(Extent::All, hold, announcement),
-            Written::Unknown(_) => self.announce_extent(Extent::Guard, hold, announcement),
         }
     }
 
@@ -177,10 +176,6 @@ impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
         self.announce_extent(extent, hold, announcement);
     }
 
-    fn stable_hash(&self) -> fn(K::View<'_>) -> u64 {
-        |key| format::stable_hash(key)
-    }
-
     fn share_guard(self: Arc<Self>, guards: Arc<Guards<B, K>>, bound: B::Stored) -> Receipt {
         self.namespace.clone().in_background(self.upload_guard(guards, bound))
     }
@@ -188,7 +183,7 @@ impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
     fn adopt_guard(
         self: Arc<Self>,
         guards: Arc<Guards<B, K>>,
-        bound: B::Stored,
+        bound: (B::Stored, Option<u32>),
         guard: Guard<K>,
     ) -> Receipt {
         self.namespace.clone().in_background(self.download_guard(guards, bound, guard))
@@ -206,8 +201,7 @@ impl<B: SharedKey, K: SharedKey> Member for RemoteMethod<B, K> {
             // Another version of the service may have keys of another type.
             Extent::Key(text) => format::key::decode(text)
                 .map_or(Written::All, |key: WholeKey<B, K>| Written::Key(Arc::new(key.0))),
-            Extent::All => Written::All,
-            Extent::Guard => Written::Unknown(None),
+            Extent::All | Extent::Guard => Written::All,
         };
         Some(local.write(written, nanos(hold)))
     }

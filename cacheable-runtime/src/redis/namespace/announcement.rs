@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Namespace;
+use crate::pattern::Pattern;
 use crate::redis::format::message::{Change, Target};
 use crate::tier::{Announcement, Notice, Receipt};
+use crate::time::Nanos;
 
 /// A hold in Redis outlives the process that asked for it, so it must end whatever `lock_timeout` is.
 const LONGEST_HOLD: Duration = Duration::from_secs(60 * 60);
@@ -26,6 +28,17 @@ impl Namespace {
             announcement.notice(is_own, || Unsent(self.clone(), Change::default()));
         change.targets.push(target);
         change.hold = change.hold.max(hold.min(LONGEST_HOLD));
+    }
+
+    pub fn announce_patterns(
+        self: &Arc<Self>,
+        patterns: &[Pattern],
+        hold: Nanos,
+        announcement: &mut Announcement,
+    ) {
+        if !patterns.is_empty() {
+            self.announce(Target::everything(), Duration::from_nanos(hold), announcement);
+        }
     }
 
     /// Clears the methods that this node has never called as well.

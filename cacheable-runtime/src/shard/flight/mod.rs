@@ -14,7 +14,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 pub(crate) use queue::{Candidate, Exit, Join, Turn, WaitQueue, Waiter};
 
-use super::step::WriteFence;
+use crate::dependency::{Basis, Quality, Start, WriteFence};
 use crate::limits::Unavailable;
 use crate::time::{Clock, Nanos};
 use crate::types::AnyValue;
@@ -30,10 +30,24 @@ pub(crate) enum Failure {
 }
 
 pub(crate) enum Outcome {
-    Value(AnyValue),
+    Value(AnyValue, Box<Shared>),
     Failed(Failure),
     /// The flight ended with nothing to share.
     Retry,
+}
+
+/// What waiters need to know of a value.
+pub(crate) struct Shared {
+    pub basis: Basis,
+    /// The next one when the flight began.
+    pub fence: WriteFence,
+}
+
+impl Shared {
+    /// Whether the value answers a call that began before `fence`.
+    pub fn is_good_for(&self, fence: WriteFence) -> bool {
+        self.basis.quality == Quality::Sound || fence <= self.fence
+    }
 }
 
 /// Identifies one call that missed, in the whole process.
@@ -63,9 +77,12 @@ pub(crate) struct Flight<K> {
     /// `None` once the store has taken it.
     pub key: Option<K>,
     pub joinable: bool,
-    pub storable: bool,
-    /// Set if it began while a write of several targets, its key among them, was under way.
-    closes_at: Option<WriteFence>,
+    /// It began while a write of several targets, its key among them, was under way.
+    closes_at_fence: bool,
+    /// Zero if its value is not to be stored.
+    pub cap: Nanos,
+    pub start: Start,
+    pub fence: WriteFence,
     callers: Callers,
 }
 
@@ -95,17 +112,27 @@ impl<K> Flights<K> {
         &mut self,
         hash: u64,
         key: K,
-        storable: bool,
-        closes_at: Option<WriteFence>,
+        cap: Nanos,
+        closes_at_fence: bool,
         leader: Leader,
-        now: Nanos,
+        start: Start,
     ) -> FlightId {
         self.issued += 1;
         let id = FlightId { hash, serial: self.issued };
         // Each arm builds the flight right in its place.
         let flight = || {
-            let callers = Callers::One { leader, since: now };
-            Flight { id, key: Some(key), joinable: true, storable, closes_at, callers }
+            let callers = Callers::One { leader, since: start.time };
+            let fence = WriteFence::next();
+            Flight {
+                id,
+                key: Some(key),
+                joinable: true,
+                closes_at_fence,
+                cap,
+                start,
+                fence,
+                callers,
+            }
         };
         match self.first {
             None => mem::forget(self.first.replace(flight())),
@@ -171,6 +198,13 @@ impl<K> Flights<K> {
         flights.filter(|flight| flight.id.hash == hash).for_each(Flight::revoke);
     }
 
+    /// Makes a flight take no more callers, unless its key has another. Returns whether it did.
+    pub fn close_if_alone(&mut self, id: FlightId) -> bool {
+        let is_alone =
+            self.find(id.hash, |other| other.id.hash == id.hash && other.id != id).is_none();
+        self.get(id).filter(|_| is_alone).map(|flight| flight.joinable = false).is_some()
+    }
+
     pub fn revoke_all(&mut self) {
         self.first.iter_mut().chain(&mut self.others).for_each(Flight::revoke);
     }
@@ -178,11 +212,11 @@ impl<K> Flights<K> {
 
 impl<K> Flight<K> {
     fn takes_newcomers(&self) -> bool {
-        self.joinable && !self.closes_at.is_some_and(WriteFence::has_passed)
+        self.joinable && !(self.closes_at_fence && self.fence.has_passed())
     }
 
     fn revoke(&mut self) {
-        (self.joinable, self.storable) = (false, false);
+        (self.joinable, self.cap) = (false, 0);
     }
 
     /// `None` if only one caller has ever been on this flight.

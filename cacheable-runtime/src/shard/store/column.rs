@@ -13,6 +13,21 @@ impl<T> Column<T> {
         self.0.get(id as usize)?.as_ref()
     }
 
+    #[inline]
+    pub fn take(&mut self, id: u32) -> Option<T> {
+        self.0.get_mut(id as usize)?.take()
+    }
+
+    pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T> {
+        std::mem::take(&mut self.0).into_iter().flatten()
+    }
+
+    /// Whether no entry has had the field lately.
+    #[inline]
+    pub fn is_unused(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
         self.0.get_mut(id as usize)?.as_mut()
     }

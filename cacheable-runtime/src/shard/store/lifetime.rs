@@ -18,6 +18,17 @@ impl Lifetime {
     pub fn fresh_until(&self) -> Nanos {
         self.refresh_at.min(self.expires_at)
     }
+
+    /// Ends it by `cap`. The time for which it may then be stale stays as long.
+    #[inline]
+    pub fn capped(self, cap: Nanos) -> Self {
+        let expires_at = self.expires_at.min(cap);
+        Self {
+            expires_at,
+            discard_at: expires_at.saturating_add(self.discard_at - self.expires_at),
+            ..self
+        }
+    }
 }
 
 /// What an entry is good for at some moment.
@@ -33,6 +44,12 @@ pub(crate) enum Freshness {
     /// Stale, and a load has failed so recently that it is too soon for another.
     BackingOff,
     Gone,
+}
+
+impl Freshness {
+    pub fn is_unexpired(self) -> bool {
+        matches!(self, Self::Fresh | Self::Due)
+    }
 }
 
 /// Kept only for entries that outlive their freshness, through `refresh` or `stale`.

@@ -2,7 +2,9 @@
 
 mod column;
 mod expiry;
+mod insert;
 mod lifetime;
+mod links;
 mod room;
 
 use std::any::Any;
@@ -11,15 +13,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use column::Column;
 use expiry::Expiry;
+pub(crate) use insert::{Admission, Insertion};
 pub(crate) use lifetime::{Aging, Freshness, Lifetime};
+pub(super) use links::Links;
+pub(crate) use links::Provenance;
 
-use super::capacity::{Capacity, Shortfall};
+use super::capacity::Capacity;
 use super::policy::{Kind, MAX_USES, Policy};
+use crate::dependency::{Basis, Start};
 use crate::stats::Stats;
-use crate::table::{Header, NewEntry, ShortHash, Urgency, Writer};
+use crate::table::{Header, ShortHash, Urgency, Writer};
 use crate::time::Nanos;
-use crate::types::key::size_of_key;
-use crate::types::{Key, ValueSlot};
 
 /// How many blocks of entries one operation searches for expired ones, to keep the lock brief.
 const SWEEP_LIMIT: usize = 64;
@@ -47,14 +51,6 @@ pub(crate) struct Retention {
     pub is_null: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Insertion {
-    Stored,
-    /// The value alone outweighs the bound.
-    TooHeavy,
-    NotStored,
-}
-
 /// The figures for values, or for null markers.
 #[derive(Clone, Copy, Default)]
 struct Totals {
@@ -73,6 +69,7 @@ pub(super) struct Ledger {
     evictions: u64,
     policy: Policy,
     expiry: Expiry,
+    links: Links,
     /// Only of the entries that weigh more than 1.
     weights: Column<NonZeroU32>,
     aging: Column<Aging>,
@@ -82,12 +79,13 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(capacity: &Capacity) -> Self {
+    pub fn new(capacity: &Capacity, links: Links) -> Self {
         Self {
             totals: Default::default(),
             evictions: 0,
             policy: Policy::new(capacity.budget(Kind::Value).share),
             expiry: Expiry::default(),
+            links,
             weights: Column::default(),
             aging: Column::default(),
             expirations: 0,
@@ -100,16 +98,6 @@ pub(crate) struct Store<'a> {
     pub(super) table: Writer<'a>,
     pub(super) ledger: &'a mut Ledger,
     pub(super) capacity: &'a Capacity,
-}
-
-/// An entry that is about to be stored.
-struct New<'a> {
-    hash: u64,
-    key: &'a mut dyn Any,
-    value: &'a mut dyn ValueSlot,
-    retention: &'a Retention,
-    /// What it counts for, once that is known.
-    weight: u32,
 }
 
 #[inline(always)]
@@ -155,119 +143,35 @@ impl Store<'_> {
         }
     }
 
-    /// Makes `value` the key's entry, or without a `retention` that fits leaves the key with none. What is
-    /// not stored stays with the caller, to be dropped outside the lock.
-    ///
-    /// With `may_ask`, it may instead change nothing and ask for room from other shards.
-    #[inline(always)]
-    pub fn insert<S: Key>(
-        &mut self,
-        hash: u64,
-        key: &mut Option<S::Stored>,
-        value: &mut dyn ValueSlot,
-        retention: Option<&Retention>,
-        may_ask: bool,
-    ) -> Result<Insertion, Shortfall> {
-        let Some(view) = key.as_ref().map(S::view) else { return Ok(Insertion::NotStored) };
-        let old = self.find(hash, |stored| S::matches(view, stored));
-        let Some(retention) = retention else { return Ok(self.refuse(old, Insertion::NotStored)) };
-        let key_bytes = size_of_key(view).unwrap_or(u32::MAX);
-        self.insert_new(old, New { hash, key, value, retention, weight: 0 }, key_bytes, may_ask)
-    }
-
-    fn insert_new(
-        &mut self,
-        old: Option<u32>,
-        mut new: New<'_>,
-        key_bytes: u32,
-        may_ask: bool,
-    ) -> Result<Insertion, Shortfall> {
-        let (retention, kind) = (new.retention, kind_of(new.retention.is_null));
-        if !self.table.has_room() {
-            return Ok(self.refuse(old, Insertion::NotStored));
-        }
-        let Some(weight) = self.capacity.charge(kind, retention.weight, key_bytes) else {
-            let why = if retention.is_null { Insertion::NotStored } else { Insertion::TooHeavy };
-            return Ok(self.refuse(old, why));
-        };
-        new.weight = weight;
-        if let Some(old) = old {
-            return self.replace(old, new, may_ask);
-        }
-        // Expired entries go first.
-        self.sweep(retention.now);
-        if !self.can_make_room(kind, weight.into(), 0, may_ask)? {
-            return Ok(self.refuse(None, Insertion::NotStored));
-        }
-        self.evict_and_add(new, None);
-        Ok(Insertion::Stored)
-    }
-
-    /// `old` stays in the table until the new entry takes its slot, so that no reader misses both.
-    #[inline(never)]
-    fn replace(&mut self, old: u32, new: New<'_>, may_ask: bool) -> Result<Insertion, Shortfall> {
-        let (kind, now, weight) = (kind_of(new.retention.is_null), new.retention.now, new.weight);
-        let (old_kind, old_weight) = (self.kind(old), weight_of(&self.ledger.weights, old));
-        // A value that grew may need room, and must not be evicted to make it.
-        if (kind, old_kind) == (Kind::Value, Kind::Value) && weight <= old_weight {
-            let uses = live(&self.table, old).uses.load(Relaxed);
-            self.release(old, kind);
-            let id = self.add(new, Some(old));
-            live(&self.table, id).uses.store(uses, Relaxed);
-            self.ledger.policy.replace(old, id, old_weight, weight);
-            self.sweep(now);
-            self.finish_change();
-            return Ok(Insertion::Stored);
-        }
-        self.sweep(now);
-        let old = self.table.get(old).map(|_| old);
-        let credit = old.filter(|_| old_kind == kind).map_or(0, |_| old_weight.into());
-        if !self.can_make_room(kind, weight.into(), credit, may_ask)? {
-            return Ok(self.refuse(old, Insertion::NotStored));
-        }
-        old.into_iter().for_each(|old| self.forget(old));
-        self.evict_and_add(new, old);
-        Ok(Insertion::Stored)
-    }
-
-    /// Evicts until a new entry fits, and adds it at the start of the eviction order.
-    #[inline(always)]
-    fn evict_and_add(&mut self, new: New<'_>, replaced: Option<u32>) {
-        let (kind, hash, weight) = (kind_of(new.retention.is_null), new.hash, new.weight);
-        while self.ledger.totals[kind as usize].slack < weight.into() {
-            self.evict(kind);
-        }
-        let id = self.add(new, replaced);
-        self.ledger.policy.insert(id, spread(ShortHash::of(hash)), weight, kind);
-        self.finish_change();
-    }
-
-    #[inline(always)]
-    fn add(&mut self, new: New<'_>, replaced: Option<u32>) -> u32 {
-        let New { hash, key, value, retention, weight } = new;
-        let fresh_until = retention.lifetime.fresh_until();
-        let id = self.table.insert(NewEntry { hash, key, value, fresh_until }, replaced);
-        let ledger = &mut *self.ledger;
-        ledger.weights.set(id, NonZeroU32::new(weight).filter(|_| weight > 1));
-        ledger.aging.set(id, Aging::of(retention.lifetime));
-        ledger.expiry.note(id, retention.lifetime.discard_at);
-        let totals = &mut ledger.totals[kind_of(retention.is_null) as usize];
-        totals.slack -= u64::from(weight);
-        totals.weight += u64::from(weight);
-        totals.count += 1;
-        id
-    }
-
     #[inline]
     fn kind(&self, id: u32) -> Kind {
         kind_of(live(&self.table, id).is_null())
     }
 
-    #[inline(never)]
-    fn refuse(&mut self, old: Option<u32>, why: Insertion) -> Insertion {
-        old.into_iter().for_each(|old| self.remove(old));
-        self.finish_change();
-        why
+    #[inline]
+    pub fn start(&self, now: Nanos) -> Start {
+        self.ledger.links.tracker.start(now)
+    }
+
+    /// Adds an entry's patterns to `basis`, and returns whether it has any.
+    pub fn read_links(&self, id: u32, basis: &mut Basis) -> bool {
+        self.ledger.links.read(id, basis)
+    }
+
+    /// Releases some of the patterns of entries that have gone, and returns whether there are more.
+    pub fn release_links(&mut self) -> bool {
+        self.ledger.links.release()
+    }
+
+    /// Removes the entries that have this part of a hash, and returns whether there were any.
+    pub fn remove_by_hash(&mut self, hash: u32) -> bool {
+        let mut has_removed = false;
+        while let Some(id) = self.table.find_by_hash(ShortHash::of(hash.into())) {
+            self.remove(id);
+            has_removed = true;
+        }
+        self.ledger.links.release();
+        has_removed
     }
 
     pub fn remove(&mut self, id: u32) {
@@ -286,6 +190,7 @@ impl Store<'_> {
     /// Turns an entry's weight, which it returns, into slack.
     #[inline(always)]
     fn release(&mut self, id: u32, kind: Kind) -> u32 {
+        self.ledger.links.detach(id);
         let weight = weight_of(&self.ledger.weights, id);
         let totals = &mut self.ledger.totals[kind as usize];
         totals.count -= 1;
@@ -298,6 +203,7 @@ impl Store<'_> {
     /// Ends a change: gives back unused room, and has removed entries freed if enough have gathered.
     #[inline(always)]
     pub(super) fn finish_change(&mut self) {
+        self.ledger.links.release();
         // Entries that own memory must not pile up beside a small cache.
         let tolerated = if self.table.needs_drop() { self.table.len() / 16 } else { usize::MAX };
         let batch = self.capacity.removals_per_batch.min(tolerated).max(MIN_REMOVALS_PER_BATCH);
@@ -357,12 +263,15 @@ impl Store<'_> {
 
     pub fn clear(&mut self) {
         self.table.clear();
-        let Ledger { totals, evictions, expirations, .. } = *self.ledger;
-        *self.ledger = Ledger { evictions, expirations, ..Ledger::new(self.capacity) };
+        let Ledger { totals, policy, expiry, links, weights, aging, shrunk_to, .. } =
+            &mut *self.ledger;
+        *policy = Policy::new(self.capacity.budget(Kind::Value).share);
+        (*expiry, *weights, *aging, *shrunk_to) = Default::default();
+        links.detach_all();
         for kind in [Kind::Value, Kind::Null] {
-            let Totals { weight, slack, .. } = totals[kind as usize];
-            self.ledger.totals[kind as usize].slack = weight + slack;
-            self.capacity.budget(kind).collect(&mut self.ledger.totals[kind as usize].slack);
+            let totals = &mut totals[kind as usize];
+            *totals = Totals { slack: totals.weight + totals.slack, ..Totals::default() };
+            self.capacity.budget(kind).collect(&mut totals.slack);
         }
     }
 
@@ -381,6 +290,7 @@ impl Store<'_> {
         ledger.expiry.shrink(end);
         ledger.weights.shrink(end);
         ledger.aging.shrink(end);
+        ledger.links.shrink(end);
         ledger.shrunk_to = (end, len);
     }
 

@@ -4,13 +4,16 @@
 //! does it wait for the keys that others are loading. So crossing batches cannot deadlock. A key
 //! that is still open after that goes into another round. Other nodes count as others.
 
+mod parent;
+mod remote;
+
 use std::collections::HashSet;
 use std::future::poll_fn;
 use std::mem;
-use std::ops::RangeInclusive;
 use std::pin::pin;
 
 use futures_lite::future::poll_once;
+use parent::Parent;
 
 use super::claim::{Claim, Need};
 use super::deadlock::Wait;
@@ -18,17 +21,16 @@ use super::errors::ErrorType;
 use super::follower::{Follower, Waited};
 use super::query::{Loader, Query, fail_each};
 use super::request::{Request, check_caller};
-use super::ticket::{AfterFetch, Ticket};
+use super::ticket::Ticket;
+use crate::dependency::{Quality, Seq, Trace, WriteFence};
 use crate::engine::AnyMethod;
 use crate::limits::{Limits, Permit, Unavailable};
-use crate::shard::{Candidate, Failure, Freshness};
+use crate::pattern::ANY_TABLE;
+use crate::shard::{Candidate, Failure, Freshness, WaitQueue};
 use crate::stats::{Counter, Meter};
-use crate::time::{Clock, MILLISECOND, NEVER, Nanos};
+use crate::time::Nanos;
 use crate::types::{AnyValue, ValueRef};
 use crate::wait::Probe;
-
-/// Between two looks at Redis for a key that another node is loading.
-const PAUSES: RangeInclusive<Nanos> = MILLISECOND..=50 * MILLISECOND;
 
 /// A key, by its position in the request.
 type Wanted = (usize, Need);
@@ -59,6 +61,9 @@ pub(crate) struct Miss<'a> {
     method: &'a dyn AnyMethod,
     request: Request<'a>,
     loader: Loader,
+    parent: Parent,
+    /// The next one when the call began.
+    fence: WriteFence,
     is_background: bool,
     has_started: bool,
     /// What is left of the call's `timeout`.
@@ -73,6 +78,7 @@ impl<'a> Miss<'a> {
         if !is_background {
             method.core().meter.add(Counter::Misses, request.missing.len() as u64);
         }
+        let loader = Loader::new(true);
         Self {
             query: None,
             loading: Vec::new(),
@@ -84,8 +90,10 @@ impl<'a> Miss<'a> {
             skipped: HashSet::new(),
             method,
             timeout: request.options.timeout,
+            parent: Parent::new(&request, loader.id, is_background),
+            fence: WriteFence::next(),
             request,
-            loader: Loader::new(true),
+            loader,
             is_background,
             has_started: false,
             waits_until: None,
@@ -111,6 +119,7 @@ impl<'a> Miss<'a> {
             return self.give_up(Failure::Refused(why));
         }
         let caller = &self.caller();
+        self.parent.is_answered = false;
         loop {
             self.claim(caller);
             self.ask_redis().await;
@@ -141,6 +150,7 @@ impl<'a> Miss<'a> {
                     return self.give_up(failure);
                 }
             } else {
+                self.parent.is_answered = true;
                 return Step::Done;
             }
         }
@@ -174,7 +184,8 @@ impl<'a> Miss<'a> {
     }
 
     fn claim(&mut self, caller: &Candidate) {
-        for wanted @ (position, need) in mem::take(&mut self.unclaimed) {
+        self.unclaimed.reverse();
+        while let Some(wanted @ (position, need)) = self.unclaimed.pop() {
             let lock = self.request.options.lock;
             match self.request.at(position, |key| key.claim(caller, need, lock)) {
                 Claim::Ready(value, Freshness::Fresh | Freshness::Due) => {
@@ -187,12 +198,33 @@ impl<'a> Miss<'a> {
                 Claim::Follow(..) if self.is_background || need == Need::Refresh => {
                     self.skip(position)
                 }
-                Claim::Follow(flight, queue) => {
-                    self.following.push((wanted, Follower::new(self.method, flight, queue)));
+                Claim::Follow(flight, queue, since)
+                    if self.is_overtaken(position, &queue, since) && self.method.close(flight) =>
+                {
+                    self.unclaimed.push(wanted);
+                }
+                Claim::Follow(flight, queue, _) => {
+                    self.following
+                        .push((wanted, Follower::new(self.method, flight, queue, self.fence)));
                 }
                 Claim::Alone => self.lead(wanted, None),
             }
         }
+    }
+
+    /// Whether a write by pattern may have reached a load, whose value this call could then not use.
+    fn is_overtaken(&self, position: usize, queue: &WaitQueue, since: Seq) -> bool {
+        let traces: Vec<_> =
+            queue.leaders().iter().filter_map(|leader| Trace::of(leader.0)).collect();
+        let tracker = &self.method.core().context.tracker;
+        let own = || {
+            let mut basis = self.request.at(position, |key| key.expected_basis());
+            let own = basis.part(tracker, since);
+            // A body that has made a cached call no longer counts as reading everything.
+            own.patterns.retain(|pattern| traces.is_empty() || pattern.table != ANY_TABLE);
+            basis.is_overtaken()
+        };
+        tracker.since() > since && own() || traces.iter().any(|trace| trace.is_overtaken())
     }
 
     fn lead(&mut self, wanted: Wanted, ticket: Option<Ticket<'a>>) {
@@ -221,64 +253,9 @@ impl<'a> Miss<'a> {
         options.lock && clock.precise_now() < until
     }
 
-    /// Other nodes go by real time, whatever this one's clock.
-    async fn pause(&mut self) {
-        self.last_pause = (self.last_pause * 3 / 2).clamp(*PAUSES.start(), *PAUSES.end());
-        let clock = Clock::default();
-        clock.sleep_until(clock.after(self.last_pause)).await;
-    }
-
     /// Leaves a refresh to another load, which is no failure.
     fn skip(&mut self, position: usize) {
         self.skipped.insert(position);
-    }
-
-    /// Asks Redis for all the keys that this round leads, and keeps leading those that it must load.
-    async fn ask_redis(&mut self) {
-        if !self.method.core().has_tier {
-            return;
-        }
-        let (missing, due) =
-            self.take_round().partition::<Vec<_>, _>(|((_, need), _)| *need == Need::Value);
-        for (keys, refresh) in [(missing, NEVER), (due, self.request.options.refresh)] {
-            let text = |((position, _), ticket): &(Wanted, Option<_>)| {
-                ticket.as_ref().and_then(|_| self.request.at(*position, |key| key.text()))
-            };
-            let texts: Vec<_> = keys.iter().map(text).collect();
-            let fetch =
-                self.method.fetch(&texts, refresh).filter(|_| texts.iter().any(Option::is_some));
-            let mut answers = match fetch {
-                Some(fetch) => fetch.await.into_iter(),
-                None => Vec::new().into_iter(),
-            };
-            for (wanted, ticket) in keys {
-                match (ticket, answers.next()) {
-                    (Some(ticket), Some(fetched)) => {
-                        let next = ticket.apply(fetched, &self.request.options);
-                        self.after_fetch(wanted, next);
-                    }
-                    (ticket, _) => self.lead(wanted, ticket),
-                }
-            }
-        }
-    }
-
-    fn after_fetch(&mut self, wanted @ (position, need): Wanted, next: AfterFetch<'a>) {
-        match next {
-            AfterFetch::Answer(value) if need == Need::Refresh => {
-                self.answers.push((position, value))
-            }
-            AfterFetch::Answer(value) => self.answer(position, value, None),
-            // A caller has the old value to answer with.
-            AfterFetch::Busy(_) if need == Need::Refresh && !self.is_background => {
-                self.skip(position)
-            }
-            // The lease may be the first leader's, for whom a later one has waited enough.
-            AfterFetch::Busy(ticket) if self.may_wait() && ticket.is_first_leader() => {
-                self.elsewhere.push((wanted, ticket));
-            }
-            AfterFetch::Busy(ticket) | AfterFetch::Load(ticket) => self.lead(wanted, Some(ticket)),
-        }
     }
 
     /// Returns false if, by the time that it had a permit, other loads had taken over all its keys.
@@ -362,7 +339,11 @@ impl<'a> Miss<'a> {
     /// `value_at` gives the value of the nth of the `positions`, or `None` if that is not certain.
     pub fn succeed<'v>(&mut self, value_at: &dyn Fn(usize) -> Option<ValueRef<'v>>) {
         let mut query = self.query.take().expect("the step was `Load`");
-        query.succeed(&mut self.tickets, &self.request.options, value_at);
+        let Self { tickets, request, loading, parent, .. } = self;
+        query.succeed(tickets, &request.options, parent.trace(), value_at, |nth, value, inner| {
+            request.at(loading[nth].0, |key| key.basis(value, inner))
+        });
+        self.parent.is_answered = self.following.is_empty() && self.unclaimed.is_empty();
         self.tickets.clear();
         for (nth, (position, need)) in mem::take(&mut self.loading).into_iter().enumerate() {
             if need == Need::Value {
@@ -375,6 +356,9 @@ impl<'a> Miss<'a> {
     /// each key has a stale value to stand in.
     pub fn fail(&mut self, shared: Option<Failure>) -> bool {
         let mut query = self.query.take().expect("the step was `Load`");
+        if query.is_private() {
+            self.parent.spoil(Quality::Private);
+        }
         let stale = query.fail(&mut self.tickets, shared);
         self.cover(stale)
     }
@@ -409,6 +393,9 @@ impl<'a> Miss<'a> {
     fn answer(&mut self, position: usize, value: AnyValue, how: Option<Counter>) {
         if let Some(how) = how.filter(|_| !self.is_background) {
             self.meter().count(how);
+        }
+        if let Some(Counter::StaleHits) = how {
+            self.parent.spoil(Quality::Unsure);
         }
         self.note(position, value.is_none());
         self.answers.push((position, value));

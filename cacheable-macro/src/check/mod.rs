@@ -1,5 +1,7 @@
 //! Refuses what cannot work, with a message that names the fix.
 
+mod targets;
+
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -7,6 +9,7 @@ use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, Ident, ImplItem, ItemImpl, Result, Type};
 
+pub use self::targets::{evictions, only_patterns};
 use crate::method::{Method, WITHOUT_ARGUMENTS};
 use crate::parse::{
     Argument, Borrow, Flavor, Function, NotFound, Options, Passing, Time, last_argument_of,
@@ -64,8 +67,9 @@ pub fn impl_defaults(defaults: &Options, block: &ItemImpl) -> Result<()> {
         )?;
     }
     // Without one of these, a method would give out rows that are not its caller's to see.
-    for option in
-        ["key", "cache", "bypass"].into_iter().filter(|option| defaults.name(option).is_some())
+    for option in ["key", "tenant", "cache", "bypass"]
+        .into_iter()
+        .filter(|option| defaults.name(option).is_some())
     {
         refuse(
             block.items.iter().find(|item| matches!(item, ImplItem::Macro(_))).map(Spanned::span),
@@ -119,6 +123,7 @@ pub fn method(method: &Method) -> Result<()> {
     if method.function.body.is_none() {
         return declaration(method);
     }
+    targets::reads(method)?;
     receiver(method)?;
     expressions(method)?;
     combinations(method)?;
@@ -198,7 +203,11 @@ fn key(method: &Method) -> Result<()> {
         )?;
     }
     refuse(
-        types.get(MOST_KEY_PARTS).map(Spanned::span),
+        types
+            .iter()
+            .map(Spanned::span)
+            .chain(method.inferred_parts().iter().map(Spanned::span))
+            .nth(MOST_KEY_PARTS),
         format!("a key has at most {MOST_KEY_PARTS} parts; group some in a struct"),
     )?;
     if function.receiver().is_none() && function.body.is_some() && options.expr("cache").is_none() {
@@ -207,10 +216,10 @@ fn key(method: &Method) -> Result<()> {
             "with a skipped argument, the global cache could give one database's rows to another; say which cache to use, like `cache = db.cache` or `cache = Cache::global()`",
         )?;
     }
-    for argument in method.cache_arguments().into_iter().filter(|_| method.has_handle()) {
+    for argument in method.handle_arguments().into_iter().filter(|_| method.has_handle()) {
         refuse(
             tokens::find_impl_trait(&argument.ty),
-            "`cache` uses this argument, so the handle needs its type; name the type, or add `handle = false`",
+            "`cache` or `tenant` uses this argument, so the handle needs its type; name the type, or add `handle = false`",
         )?;
     }
     Ok(())
@@ -219,8 +228,13 @@ fn key(method: &Method) -> Result<()> {
 /// With a cache from elsewhere, nothing would tell one `self` from another, and it may be the row.
 fn receiver(method: &Method) -> Result<()> {
     let Method { function, options, .. } = method;
-    let is_ignored = options.expr("cache").is_some_and(|cache| !tokens::uses_self(cache))
-        && !options.key.iter().any(|part| tokens::uses_self(&part.value))
+    let is_ignored = method.has_foreign_cache()
+        && !options
+            .key
+            .iter()
+            .map(|part| &part.value)
+            .chain(method.inferred_parts())
+            .any(tokens::uses_self)
         && !options.skip.iter().any(|name| name == "self");
     refuse(
         function.receiver().filter(|_| is_ignored).map(|receiver| receiver.span()),

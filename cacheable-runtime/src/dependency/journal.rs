@@ -1,0 +1,137 @@
+//! Recent writes, to ask which of them reach a read.
+//!
+//! Adding one only appends it. The reads of each shape, which is a table and a set of columns, have a
+//! summary of their own that catches up when it is asked. A write that no longer fits counts as one
+//! to its whole table, so forgetting it costs loads and never a wrong answer.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::quality::RandomState;
+use smallvec::SmallVec;
+
+use crate::pattern::{ANY_TABLE, Digests, Mask, Pattern, TableId, masked};
+
+/// What is kept of a write. The default stands for none.
+pub(crate) trait Stamp: Copy + Default {
+    /// One that stands for both.
+    fn join(self, other: Self) -> Self;
+}
+
+pub(crate) struct Journal<S> {
+    capacity: usize,
+    writes: VecDeque<(Pattern, S)>,
+    /// The number of the first of the `writes`.
+    first: u64,
+    forgotten: HashMap<TableId, S, RandomState>,
+    /// Of all tables together.
+    forgotten_rows: S,
+    summaries: HashMap<(TableId, Digests), Summary<S>, RandomState>,
+}
+
+#[derive(Default)]
+struct Summary<S> {
+    /// The number of the first write that it lacks.
+    next: u64,
+    /// The sets of this shape's columns that writes have named.
+    masks: SmallVec<[Mask; 4]>,
+    /// By the hash of such a set and its values.
+    stamps: HashMap<u64, S, RandomState>,
+}
+
+impl<S: Stamp> Journal<S> {
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            capacity,
+            writes: VecDeque::new(),
+            first: 0,
+            forgotten: HashMap::default(),
+            forgotten_rows: S::default(),
+            summaries: HashMap::default(),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, write: Pattern, stamp: S) {
+        if self.writes.len() == self.capacity {
+            self.forget_oldest();
+        }
+        self.writes.push_back((write, stamp));
+    }
+
+    /// Notes a write to all of a table, which takes no room.
+    pub fn push_table(&mut self, write: &Pattern, stamp: S) {
+        let joined = self.forgotten.entry(write.table).or_default();
+        *joined = joined.join(stamp);
+        if write.is_of_rows() {
+            self.forgotten_rows = self.forgotten_rows.join(stamp);
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        if let Some((write, stamp)) = self.writes.pop_front() {
+            self.first += 1;
+            self.push_table(&write, stamp);
+        }
+    }
+
+    /// Forgets the oldest writes for as long as they are of no more use, and gives their memory back.
+    pub fn trim(&mut self, is_old: impl Fn(S) -> bool) {
+        while self.writes.front().is_some_and(|(_, stamp)| is_old(*stamp)) {
+            self.forget_oldest();
+        }
+        if self.writes.len() < self.writes.capacity() / 4 {
+            self.writes.shrink_to(2 * self.writes.len());
+        }
+        self.summaries.retain(|_, summary| summary.next > self.first);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Pattern, S)> {
+        let forgotten = self.forgotten.iter().map(|(&table, &stamp)| (Pattern::of(table), stamp));
+        forgotten.chain(self.writes.iter().cloned())
+    }
+
+    /// All the writes that reach `read`, joined.
+    pub fn reaching(&mut self, read: &Pattern) -> S {
+        let of = |table| self.forgotten.get(&table).copied().unwrap_or_default();
+        let forgotten = match read.table {
+            ANY_TABLE => self.forgotten_rows,
+            table if read.is_of_rows() => of(table).join(of(ANY_TABLE)),
+            table => of(table),
+        };
+        if self.writes.is_empty() {
+            return forgotten;
+        }
+        let columns: Digests = read.columns().collect();
+        let summary = self.summaries.entry((read.table, columns.clone())).or_default();
+        if summary.stamps.len() > 2 * self.writes.len() {
+            *summary = Summary::default();
+        }
+        let new = self.writes.range(summary.next.saturating_sub(self.first) as usize..);
+        for (write, stamp) in new.filter(|(write, _)| write.touches(read.table)) {
+            let (mask, values) = write.overlap(&columns);
+            summary.add(mask, &values, *stamp);
+        }
+        summary.next = self.first + self.writes.len() as u64;
+        let stamp_for =
+            |&mask| summary.stamps.get(&summary.hash(mask, masked(read.values(), mask)));
+        summary.masks.iter().filter_map(stamp_for).fold(forgotten, |all, &stamp| all.join(stamp))
+    }
+}
+
+impl<S: Stamp> Summary<S> {
+    fn add(&mut self, mask: Mask, values: &[u32], stamp: S) {
+        if !self.masks.contains(&mask) {
+            self.masks.push(mask);
+        }
+        let joined = self.stamps.entry(self.hash(mask, values.iter().copied())).or_default();
+        *joined = joined.join(stamp);
+    }
+
+    fn hash(&self, mask: Mask, values: impl Iterator<Item = u32>) -> u64 {
+        let mut hasher = self.stamps.hasher().build_hasher();
+        hasher.write_u32(mask);
+        values.for_each(|value| hasher.write_u32(value));
+        hasher.finish()
+    }
+}

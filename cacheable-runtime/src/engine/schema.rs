@@ -1,0 +1,128 @@
+//! What a method's keys stand for: a tenant, a call, and the rows that it reads.
+//!
+//! All of that follows from the key and the value, so a batch, a `put` or a refresh knows it as well
+//! as a call does.
+
+use std::hash::{Hash, Hasher};
+
+use super::{AnyKey, Core, Method, Setup};
+use crate::dependency::{Basis, Seq};
+use crate::pattern::{ANY_TABLE, LooseHasher, Pattern, Patterns, TableId};
+use crate::types::{AnyItem, Key, ValueRef, View};
+
+/// Without the passed parts, a tenant that is among those is not known.
+type TenantOf<B, K> = fn(<B as Key>::View<'_>, Option<<K as Key>::View<'_>>) -> Option<u32>;
+/// Hashes the bound parts that name the row.
+type RowOf<B> = fn(<B as Key>::View<'_>, &mut LooseHasher);
+type ReadsOf<B, K> =
+    fn(<B as Key>::View<'_>, <K as Key>::View<'_>, Option<&dyn AnyItem>, &mut Patterns);
+
+pub(crate) struct Schema<B: Key, K: Key> {
+    pub(super) tenant: Option<TenantOf<B, K>>,
+    row: Option<RowOf<B>>,
+    reads: Option<ReadsOf<B, K>>,
+    /// Some bound parts pick a view of the row, so one call has many keys.
+    pub(super) has_views: bool,
+    /// `None` without `reads`.
+    pub(super) tables: Option<Vec<TableId>>,
+}
+
+/// As a field, a `Schema` would keep a method's future from being `Send` when its key has a lifetime,
+/// as `Cow<'static, str>` does.
+pub(super) trait HiddenSchema<B: Key, K: Key>: Send + Sync {
+    fn get(&self) -> &Schema<B, K>;
+}
+
+impl<B: Key, K: Key> HiddenSchema<B, K> for Schema<B, K> {
+    fn get(&self) -> &Self {
+        self
+    }
+}
+
+#[allow(missing_docs, reason = "public only to expansions")]
+impl<B: Key, K: Key> Setup<B, K> {
+    fn schema(&mut self) -> &mut Schema<B, K> {
+        let empty = Schema { tenant: None, row: None, reads: None, has_views: false, tables: None };
+        self.schema.get_or_insert(empty)
+    }
+
+    pub fn tenant(mut self, tenant: TenantOf<B, K>) -> Self {
+        self.schema().tenant = Some(tenant);
+        self
+    }
+
+    pub fn row(mut self, row: RowOf<B>) -> Self {
+        self.schema().row = Some(row);
+        self
+    }
+
+    pub fn views(mut self) -> Self {
+        self.schema().has_views = true;
+        self
+    }
+
+    pub fn reads(mut self, tables: &[TableId], reads: ReadsOf<B, K>) -> Self {
+        let schema = self.schema();
+        (schema.tables, schema.reads) = (Some(tables.into()), Some(reads));
+        self
+    }
+}
+
+impl<B: Key, K: Key> Method<B, K> {
+    pub(super) fn schema(&self) -> Option<&Schema<B, K>> {
+        self.schema.as_deref().map(HiddenSchema::get)
+    }
+
+    pub(super) fn tenant_of(&self, bound: B::View<'_>, key: Option<K::View<'_>>) -> Option<u32> {
+        self.schema()?.tenant?(bound, key)
+    }
+
+    /// The pattern of a call, which is the same for all of its views.
+    pub(super) fn call(&self, (bound, key): View<'_, B, K>) -> Pattern {
+        let mut hasher = LooseHasher::new(0);
+        self.schema().and_then(|schema| schema.row).inspect(|row| row(bound, &mut hasher));
+        key.hash(&mut hasher);
+        self.core.calls.one(self.tenant_of(bound, Some(key)), hasher.finish() as u32)
+    }
+
+    /// Runs the expressions in `reads`, so no lock may be held.
+    pub(super) fn reads(&self, (bound, key): View<'_, B, K>, value: ValueRef<'_>) -> Patterns {
+        let mut patterns = Patterns::new();
+        self.schema()
+            .and_then(|it| it.reads)
+            .inspect(|reads| reads(bound, key, value, &mut patterns));
+        patterns
+    }
+}
+
+impl Core {
+    /// All that an entry depends on, given its own patterns and the calls that its body made.
+    pub(super) fn basis(&self, own: Patterns, inner: Option<&Basis>) -> Basis {
+        let mut basis = inner.cloned().unwrap_or_default();
+        let says_nothing = !self.has_reads && basis.parts.is_empty();
+        let patterns = &mut basis.part(&self.context.tracker, Seq::MAX).patterns;
+        patterns.extend(own.into_iter().chain(says_nothing.then(|| Pattern::of(ANY_TABLE))));
+        basis
+    }
+}
+
+impl dyn AnyKey + '_ {
+    /// `None` for an entry that needs no patterns of its own.
+    pub(super) fn basis(&self, value: ValueRef<'_>, inner: Option<&Basis>) -> Option<Basis> {
+        let core = self.core();
+        (core.is_indexed || core.has_reads || inner.is_some()).then(|| {
+            let mut own = self.reads(value);
+            own.extend(core.is_indexed.then(|| self.call()));
+            core.basis(own, inner)
+        })
+    }
+
+    /// What a load that starts now will depend on, as far as that is known without running it.
+    pub(super) fn expected_basis(&self) -> Basis {
+        let tracker = &self.core().context.tracker;
+        let mut basis =
+            self.basis(None, None).unwrap_or_else(|| self.core().basis(Patterns::new(), None));
+        basis.part(tracker, tracker.since());
+        basis
+    }
+}

@@ -1,0 +1,53 @@
+//! Cached calls as the rows of a table, whose columns are the method, the tenant and the key.
+
+use super::{CALLS, Pattern, Term};
+
+const METHOD: u32 = 0;
+const TENANT: u32 = 1;
+/// Whether the method has no tenants. It keeps the removal of one from reaching such a method.
+const IS_SHARED: u32 = 2;
+const KEY: u32 = 3;
+
+fn term(column: u32, value: u32) -> Option<Term> {
+    Some(Term { column, value })
+}
+
+/// Makes the patterns of one method's calls.
+#[derive(Clone, Copy)]
+pub(crate) struct Calls {
+    pub method: u32,
+}
+
+impl Calls {
+    pub fn of_every_method() -> Pattern {
+        Pattern::of(CALLS)
+    }
+
+    pub fn of_tenant(tenant: u32) -> Pattern {
+        Pattern::of(CALLS).with(term(TENANT, tenant)).with(term(IS_SHARED, 0))
+    }
+
+    /// All of the method's calls, or all that one tenant makes.
+    #[inline]
+    pub fn all(self, tenant: Option<u32>) -> Pattern {
+        let tenant = tenant.and_then(|tenant| term(TENANT, tenant));
+        Pattern::of(CALLS).with(term(METHOD, self.method)).with(tenant)
+    }
+
+    #[inline]
+    pub fn one(self, tenant: Option<u32>, key: u32) -> Pattern {
+        let is_shared = term(IS_SHARED, 1).filter(|_| tenant.is_none());
+        self.all(tenant).with(is_shared).with(term(KEY, key))
+    }
+}
+
+impl Pattern {
+    /// The method, if this is a pattern of one method's calls.
+    pub(super) fn method(&self) -> Option<u32> {
+        self.value_of(METHOD).filter(|_| self.table == CALLS)
+    }
+
+    pub(crate) fn is_one_call(&self) -> bool {
+        self.table == CALLS && self.columns().any(|column| column >= KEY)
+    }
+}

@@ -1,0 +1,146 @@
+//! Patterns: sets of rows, named by a table and the values of some of its columns.
+//!
+//! One rule says what a write invalidates: it reaches a read of the same table unless the two name
+//! one column with different values. Cached calls are rows too, of the table [`CALLS`], so the same
+//! rule covers nested calls, views and tenants.
+//!
+//! Names and values are kept as 32-bit digests, which are the same in every process. Two values
+//! with one digest only make a write reach more.
+
+mod call;
+mod loose;
+mod scalar;
+mod set;
+mod table;
+
+pub(crate) use call::Calls;
+pub use loose::LooseHasher;
+pub(crate) use loose::loose_hash;
+pub(crate) use scalar::Scalar;
+pub use scalar::tenant_digest;
+pub(crate) use set::simplify;
+use smallvec::SmallVec;
+pub use table::{Column, ColumnType, Field, Fits, Rows, Table, table_of};
+
+pub(crate) type TableId = u32;
+
+/// Every table of the database, which is what an entry reads if it does not say.
+pub(crate) const ANY_TABLE: TableId = 0;
+pub(crate) const CALLS: TableId = 1;
+
+/// A bit for each of a read's columns, in order.
+pub(crate) type Mask = u32;
+pub(crate) type Digests = SmallVec<[u32; 4]>;
+/// Most calls and writes have one or two.
+pub type Patterns = SmallVec<[Pattern; 2]>;
+
+/// A column with its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Term {
+    pub(crate) column: u32,
+    pub(crate) value: u32,
+}
+
+/// The rows of a table that have all of some values.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pattern {
+    pub(crate) table: TableId,
+    /// Sorted by column.
+    terms: SmallVec<[Term; 4]>,
+}
+
+impl Pattern {
+    /// All of a table.
+    #[inline]
+    pub fn of(table: TableId) -> Self {
+        Self { table, terms: SmallVec::new() }
+    }
+
+    /// Names one more column. Leaving one unnamed is always safe, so any that cannot be named is.
+    #[inline]
+    #[must_use]
+    pub fn with(mut self, term: Option<Term>) -> Self {
+        if let Some(term) = term.filter(|_| self.terms.len() < Mask::BITS as usize)
+            && let Err(place) = self.terms.binary_search_by_key(&term.column, |it| it.column)
+        {
+            self.terms.insert(place, term);
+        }
+        self
+    }
+
+    #[inline]
+    pub(crate) fn columns(&self) -> impl Iterator<Item = u32> {
+        self.terms.iter().map(|term| term.column)
+    }
+
+    #[inline]
+    pub(crate) fn values(&self) -> impl Iterator<Item = u32> {
+        self.terms.iter().map(|term| term.value)
+    }
+
+    #[inline]
+    fn value_of(&self, column: u32) -> Option<u32> {
+        self.terms.iter().find(|term| term.column == column).map(|term| term.value)
+    }
+
+    /// Whether this is about rows of the database, and not about calls.
+    #[inline]
+    pub(crate) fn is_of_rows(&self) -> bool {
+        self.table != CALLS
+    }
+
+    #[inline]
+    pub(crate) fn touches(&self, table: TableId) -> bool {
+        self.table == table
+            || self.is_of_rows()
+                && table != CALLS
+                && (self.table == ANY_TABLE || table == ANY_TABLE)
+    }
+
+    pub(crate) fn reaches(&self, read: &Self) -> bool {
+        let agrees = |term: &Term| self.value_of(term.column).is_none_or(|it| it == term.value);
+        self.touches(read.table) && read.terms.iter().all(agrees)
+    }
+
+    /// Which of a read's `columns` this write names, and its values for those. It reaches exactly
+    /// the reads that have the same.
+    #[inline]
+    pub(crate) fn overlap(&self, columns: &[u32]) -> (Mask, Digests) {
+        let (mut mask, mut values) = (0, Digests::new());
+        for (position, &column) in columns.iter().enumerate() {
+            if let Some(value) = self.value_of(column) {
+                mask |= 1 << position;
+                values.push(value);
+            }
+        }
+        (mask, values)
+    }
+}
+
+/// Those of a read's values that `mask` picks.
+#[inline]
+pub(crate) fn masked(values: impl Iterator<Item = u32>, mask: Mask) -> impl Iterator<Item = u32> {
+    values.enumerate().filter(move |(position, _)| mask >> position & 1 == 1).map(|(_, it)| it)
+}
+
+/// The FNV-1a hash of a table's or a column's name, whatever its case, quotes and schema.
+pub(crate) const fn name_digest(name: &str) -> u32 {
+    const START: u32 = 0x811c_9dc5;
+    let (mut hash, mut bytes) = (START, name.as_bytes());
+    while let [byte, rest @ ..] = bytes {
+        hash = match byte {
+            b'.' => START,
+            b'"' | b'`' => hash,
+            _ => (hash ^ byte.to_ascii_lowercase() as u32).wrapping_mul(0x0100_0193),
+        };
+        bytes = rest;
+    }
+    hash
+}
+
+pub(crate) const fn table_id(name: &str) -> TableId {
+    match name_digest(name) {
+        ANY_TABLE | CALLS => CALLS + 1,
+        id => id,
+    }
+}

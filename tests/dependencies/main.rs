@@ -1,0 +1,18 @@
+//! What reads depend on, and how writes reach them without naming them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod blog;
+mod shop;
+
+mod columns;
+mod growth;
+mod guards;
+mod model;
+mod nested;
+mod patterns;
+mod settling;
+mod shapes;
+mod tenants;
+mod transactions;
