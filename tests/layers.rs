@@ -9,7 +9,7 @@ const LAYERS: &[&[&str]] = &[
     &["expansion"],
     &["cache", "handle"],
     &["engine"],
-    &["redis"],
+    &["feed", "redis"],
     &["tier"],
     &["shard"],
     &["guard", "limits", "schedule"],

@@ -60,6 +60,8 @@ mod tier;
 #[cfg(feature = "redis")]
 mod redis;
 
+pub mod feed;
+
 mod engine;
 
 mod cache;

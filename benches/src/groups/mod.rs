@@ -1,6 +1,7 @@
 //! Every case, in the order of the table. A case gives one or more rows.
 
 mod builds;
+mod dependencies;
 mod growth;
 mod guards;
 mod hit_ratio;
@@ -60,6 +61,12 @@ pub const CASES: &[Case] = &[
     ("shape/batch", shapes::batches),
     ("write/90-10", writes::nine_reads_to_one),
     ("write/clear", writes::clear_under_readers),
+    ("depend/hit", dependencies::hits),
+    ("depend/miss", dependencies::misses),
+    ("depend/write", dependencies::writes),
+    ("depend/tenant", dependencies::clear_tenant),
+    ("depend/memory", dependencies::memory),
+    ("depend/recursion", dependencies::recursion),
     ("guard/flood", guards::flood),
     ("guard/rejection", guards::rejection),
     ("guard/100m", guards::hundred_million),

@@ -47,7 +47,7 @@ impl Configured {
         ById::query(&id)
     }
 
-    #[cacheable(ttl = "5m", key(tenant: u32 = self.tenant), capacity = 2 * ROWS)]
+    #[cacheable(ttl = "5m", key(viewer: u32 = self.tenant), capacity = 2 * ROWS)]
     fn per_tenant(&self, id: u64) -> Option<Account> {
         ById::query(&id)
     }
@@ -85,7 +85,7 @@ pub fn others(settings: &Settings) -> Vec<Row> {
             repo.weighed(id)
         }),
         beside_plain_hit(settings, "Hit with `validate`, `bypass`", FACTOR, |id| repo.checked(id)),
-        beside_plain_hit(settings, "Hit with `key(tenant)`", FACTOR, |id| repo.per_tenant(id)),
+        beside_plain_hit(settings, "Hit with `key(viewer)`", FACTOR, |id| repo.per_tenant(id)),
         beside_plain_hit(settings, "Hit on a null marker", FACTOR, |id| repo.absent(id)),
     ]
 }

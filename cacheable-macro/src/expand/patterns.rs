@@ -12,7 +12,7 @@ pub struct Patterns<'a> {
 }
 
 impl Patterns<'_> {
-    pub fn table(&self, table: &Path) -> TokenStream {
+    fn table(&self, table: &Path) -> TokenStream {
         let krate = self.krate;
         quote!(#krate::__expansion::table_of::<#table>())
     }

@@ -84,11 +84,13 @@ impl Emitter<'_> {
             });
             quote!(#patterns.push(#pattern);)
         });
-        let tables =
-            Target::patterns(reads).into_iter().map(|pattern| emitter.table(&pattern.table));
+        let (krate, tables) =
+            (&self.krate, Target::patterns(reads).into_iter().map(|it| &it.table));
         let copies = self.copies_for(&Vec::from_iter(values.iter().map(|&(expr, _)| expr)));
         let (bound, passed) = (self.bound_pattern(), self.passed_pattern());
-        Some(quote!(.reads(&[#(#tables),*], |#bound, #passed, #value, #patterns| { #copies #add })))
+        Some(
+            quote!(.reads(&[#(#krate::__expansion::name_of::<#tables>()),*], |#bound, #passed, #value, #patterns| { #copies #add })),
+        )
     }
 
     fn value_from_key(&self, expr: &Expr) -> TokenStream {

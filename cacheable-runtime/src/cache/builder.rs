@@ -4,6 +4,7 @@ use std::time::Duration;
 use super::Cache;
 use crate::dependency::DEFAULT_SETTLE;
 use crate::engine::Context;
+use crate::feed::Sink;
 #[cfg(feature = "redis")]
 use crate::redis::{Namespace, Redis};
 use crate::stats::Alerts;
@@ -16,6 +17,7 @@ pub struct CacheBuilder {
     clock: Clock,
     settle: Option<Nanos>,
     alerts: Option<Alerts>,
+    feed: Option<Sink>,
     #[cfg(feature = "redis")]
     redis: Option<(Redis, String)>,
 }
@@ -48,6 +50,12 @@ impl CacheBuilder {
         self
     }
 
+    /// Has a feed tell the cache of committed changes, so that writes need no targets.
+    pub fn feed(mut self, feed: &impl AsRef<Sink>) -> Self {
+        self.feed = Some(feed.as_ref().clone());
+        self
+    }
+
     /// The cache.
     pub fn build(self) -> Cache {
         let mut context = Context::new(self.clock, self.settle.unwrap_or(DEFAULT_SETTLE));
@@ -56,6 +64,7 @@ impl CacheBuilder {
         if let Some((redis, namespace)) = self.redis {
             context.namespace = Some(Namespace::new(&redis, &namespace));
         }
+        context.feed = self.feed.map(|sink| sink.attach(Box::new(context.clone())));
         Cache::with(context)
     }
 }

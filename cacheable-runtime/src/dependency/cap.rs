@@ -2,6 +2,7 @@
 //! end, on the life of what is loaded soon after it.
 
 use super::Stamp;
+use crate::pattern::{ANY_TABLE, Pattern, TableId};
 use crate::time::{NEVER, Nanos};
 
 /// The cap for a load that began at `started`, from a write that has settled by `settled_at`.
@@ -45,5 +46,26 @@ impl Stamp for Doubt {
             until: self.until.max(other.until),
             held_until: self.held_until.max(other.held_until),
         }
+    }
+}
+
+/// The tables whose changes a `Cache`'s feed reports.
+pub(crate) struct Coverage {
+    pub max_lag: Nanos,
+    /// `None` while it is behind.
+    pub tables: Option<Vec<TableId>>,
+}
+
+impl Coverage {
+    /// The cap for a value that was read at `read_at`.
+    pub fn cap(&self, reads: &[Pattern], read_at: Nanos) -> Nanos {
+        let is_covered = |read: &Pattern| {
+            !read.is_of_rows()
+                || self
+                    .tables
+                    .as_ref()
+                    .is_some_and(|it| read.table == ANY_TABLE || it.contains(&read.table))
+        };
+        if reads.iter().all(is_covered) { NEVER } else { read_at.saturating_add(self.max_lag) }
     }
 }

@@ -22,7 +22,7 @@ mod trace;
 mod tracker;
 
 pub(crate) use basis::{Basis, Quality};
-pub(crate) use cap::{Doubt, settling_cap};
+pub(crate) use cap::{Coverage, Doubt, settling_cap};
 pub(crate) use fence::WriteFence;
 pub(crate) use index::{Owner, RowId};
 pub(crate) use journal::{Journal, Stamp};

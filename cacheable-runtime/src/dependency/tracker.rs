@@ -10,6 +10,7 @@
 //! The lock is taken under a shard's, and never the other way round.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -17,9 +18,9 @@ use std::sync::{Arc, Weak};
 use smallvec::SmallVec;
 
 use super::index::{Found, Index};
-use super::{Doubt, Journal, Owner, RowId, Stamp, WriteFence, settling_cap};
+use super::{Coverage, Doubt, Journal, Owner, RowId, Stamp, WriteFence, settling_cap};
 use crate::pattern::Pattern;
-use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::sync::{Mutex, unlock_fairly};
 use crate::time::{Clock, NEVER, Nanos, SECOND};
 
@@ -72,6 +73,8 @@ impl Verdict {
 pub(crate) trait Dependent: Send + Sync {
     /// Removes the entries of one shard that have this `Owner::hash`, and releases some rows.
     fn invalidate(&self, shard: usize, hash: u32);
+    /// Ends the lives of the same entries, each at some time in the range at the latest.
+    fn cap(&self, shard: usize, hash: u32, cap: RangeInclusive<Nanos>);
 }
 
 /// Is told of each write before it finishes.
@@ -87,6 +90,7 @@ pub(crate) struct Tracker {
     /// The last write of rows, and when the last such stops putting caps on lives.
     last_rows: AtomicU64,
     rows_capped_until: AtomicU64,
+    is_feed_behind: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -102,6 +106,8 @@ struct State {
     slots: Vec<Option<(Weak<dyn Dependent>, usize)>>,
     vacant_slots: Vec<u32>,
     watchers: Option<Arc<[Arc<dyn Watcher>]>>,
+    /// `None` without a feed.
+    coverage: Option<Coverage>,
 }
 
 impl Tracker {
@@ -116,9 +122,19 @@ impl Tracker {
             slots: Vec::new(),
             vacant_slots: Vec::new(),
             watchers: None,
+            coverage: None,
         });
         let [finished, last_rows, rows_capped_until] = Default::default();
-        Arc::new(Self { clock, settle, finished, last_rows, rows_capped_until, state })
+        let is_feed_behind = AtomicBool::new(false);
+        Arc::new(Self {
+            clock,
+            settle,
+            finished,
+            last_rows,
+            rows_capped_until,
+            is_feed_behind,
+            state,
+        })
     }
 
     #[inline]
@@ -136,6 +152,31 @@ impl Tracker {
     pub fn rows_are_quiet(&self, start: Start) -> bool {
         self.last_rows.load(SeqCst) <= start.since
             && self.rows_capped_until.load(SeqCst) <= start.time
+            && !self.is_feed_behind()
+    }
+
+    #[inline]
+    pub fn is_feed_behind(&self) -> bool {
+        self.is_feed_behind.load(SeqCst)
+    }
+
+    pub fn set_coverage(&self, coverage: Coverage) {
+        let mut state = self.state.lock();
+        self.is_feed_behind.store(coverage.tables.is_none(), SeqCst);
+        state.coverage = Some(coverage);
+    }
+
+    /// Shortens the life of every entry that reads a table. Stale copies stay.
+    pub fn cap_readers(&self, cap: RangeInclusive<Nanos>) {
+        for chunk in 0.. {
+            let mut state = self.state.lock();
+            let Some(found) = state.index.readers_in(chunk) else { return };
+            let reached = state.resolve(found);
+            unlock_fairly(state);
+            reached
+                .into_iter()
+                .for_each(|(method, shard, hash)| method.cap(shard, hash, cap.clone()));
+        }
     }
 
     /// Gives a shard the number that its rows name it by.
@@ -163,7 +204,7 @@ impl Tracker {
         start: Start,
         is_loaded: bool,
     ) -> (Verdict, Option<RowId>) {
-        let State { index, writes, doubts, latest, .. } = &mut *self.state.lock();
+        let State { index, writes, doubts, latest, coverage, .. } = &mut *self.state.lock();
         let settles = |write: WriteRecord| is_loaded && start.time < write.settled_at;
         let (mut write, mut doubt) = (WriteRecord::default(), Doubt::default());
         if latest.0.seq > start.since || settles(latest.0) {
@@ -174,6 +215,7 @@ impl Tracker {
         }
         let settled_at = if is_loaded { write.settled_at } else { 0 };
         let cap = settling_cap(settled_at, self.settle, start.time).min(doubt.cap(start.time));
+        let cap = coverage.as_ref().map_or(cap, |feed| feed.cap(patterns, start.time).min(cap));
         let is_overtaken = write.seq > start.since;
         let rows = owner.filter(|_| !is_overtaken).and_then(|owner| index.add(owner, patterns));
         (Verdict { is_overtaken, cap }, rows)
@@ -319,8 +361,14 @@ impl State {
     /// Some of the entries that `write` reaches, and whether that is all.
     #[inline]
     fn search(&mut self, write: &Pattern) -> (Reached, bool) {
-        let (mut found, mut reached) = (Found::new(), Reached::new());
+        let mut found = Found::new();
         let is_all = self.index.search(write, &mut found);
+        (self.resolve(found), is_all)
+    }
+
+    #[inline]
+    fn resolve(&mut self, found: Found) -> Reached {
+        let mut reached = Reached::new();
         for (row, Owner { slot, hash, .. }) in found {
             let slot = self.slots[slot as usize].as_ref();
             match slot.and_then(|(method, shard)| Some((method.upgrade()?, *shard, hash))) {
@@ -328,7 +376,7 @@ impl State {
                 None => self.index.detach(row),
             }
         }
-        (reached, is_all)
+        reached
     }
 }
 

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::miss::Workers;
 use super::sweep::Sweeper;
 use crate::dependency::Tracker;
+use crate::feed::{Fed, Link};
+use crate::pattern::Pattern;
 #[cfg(feature = "redis")]
 use crate::redis::Namespace;
 use crate::stats::Alerts;
+use crate::tier::Receipt;
 use crate::time::{Clock, Nanos};
 
 #[derive(Clone)]
@@ -18,6 +21,7 @@ pub(crate) struct Context {
     pub workers: Arc<Workers>,
     pub sweeper: Arc<Sweeper>,
     pub tracker: Arc<Tracker>,
+    pub feed: Option<Arc<Link>>,
     #[cfg(feature = "redis")]
     pub namespace: Option<Arc<Namespace>>,
 }
@@ -29,6 +33,7 @@ impl Context {
             clock,
             disabled: false,
             alerts: None,
+            feed: None,
             workers: Arc::default(),
             sweeper: Arc::default(),
             #[cfg(feature = "redis")]
@@ -40,13 +45,27 @@ impl Context {
         Self { disabled: true, ..Self::new(Clock::default(), 0) }
     }
 
-    /// Whether other nodes' writes may be failing to arrive.
+    /// Whether writes from elsewhere may be failing to arrive.
     #[inline]
     pub fn is_cut_off(&self) -> bool {
         #[cfg(feature = "redis")]
-        if let Some(namespace) = &self.namespace {
-            return !namespace.is_live();
+        if self.namespace.as_ref().is_some_and(|namespace| !namespace.is_live()) {
+            return true;
         }
-        false
+        self.feed.is_some() && self.tracker.is_feed_behind()
+    }
+}
+
+impl Fed for Context {
+    fn tracker(&self) -> &Tracker {
+        &self.tracker
+    }
+
+    fn write(&self, patterns: &[Pattern]) -> Receipt {
+        self.write(patterns)
+    }
+
+    fn tables(&self) -> Vec<&'static str> {
+        self.sweeper.methods().iter().flat_map(|method| method.tables()).copied().collect()
     }
 }

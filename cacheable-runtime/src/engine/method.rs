@@ -1,6 +1,7 @@
 //! One cached method within one `Cache`.
 
 use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
@@ -13,7 +14,7 @@ use super::write::{MethodWrite, Preloads, Target};
 use super::{Context, DescribeKey, Setup};
 use crate::dependency::{Dependent, Owner, Quality, scope};
 use crate::guard::{Guards, Interest};
-use crate::pattern::Calls;
+use crate::pattern::{Calls, table_id};
 use crate::shard::Shards;
 use crate::stats::{Counter, Meter, Stats};
 use crate::sync::atomic::AtomicBool;
@@ -78,6 +79,8 @@ pub(crate) trait AnyMethod: InFlight + Send + Sync {
     fn core(&self) -> &Core;
     /// Also frees all that has expired.
     fn stats(&self) -> Stats;
+    /// The names of those in its `reads`.
+    fn tables(&self) -> &[&'static str];
     fn shards(&self) -> usize;
     /// Frees some of what has expired in one shard, and returns whether there is more.
     fn sweep(&self, shard: usize, now: Nanos) -> bool;
@@ -136,7 +139,10 @@ impl<B: Key, K: Key> Method<B, K> {
     pub(super) fn new_guards(&self) -> Arc<Guards<B, K>> {
         let interest = Interest {
             calls: self.core.calls,
-            tables: self.schema().and_then(|schema| schema.tables.clone()),
+            tables: self
+                .core
+                .has_reads
+                .then(|| self.tables().iter().map(|name| table_id(name)).collect()),
             has_keyless_writes: self.schema().is_some_and(|schema| schema.has_views),
         };
         Arc::new(Guards::new(interest, self.core.meter.clock.clone(), self.core.has_tier))
@@ -162,6 +168,12 @@ impl<B: Key, K: Key> Dependent for Method<B, K> {
         });
         self.core.meter.add(Counter::Invalidations, has_removed.into());
     }
+
+    fn cap(&self, shard: usize, hash: u32, cap: RangeInclusive<Nanos>) {
+        let hash = Some(hash).filter(|&hash| hash != Owner::WHOLE_SHARD);
+        self.shards
+            .lock_number(shard, |shard| shard.store.cap_lives(hash, || fastrand::u64(cap.clone())));
+    }
 }
 
 impl<B: Key, K: Key> AnyMethod for Method<B, K> {
@@ -180,6 +192,10 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
             (stats.guards, stats.overfilled_guards) = guards.count(now);
         }
         stats
+    }
+
+    fn tables(&self) -> &[&'static str] {
+        self.schema().and_then(|schema| schema.tables.as_deref()).unwrap_or_default()
     }
 
     fn shards(&self) -> usize {

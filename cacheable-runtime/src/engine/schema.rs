@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 
 use super::{AnyKey, Core, Method, Setup};
 use crate::dependency::{Basis, Seq};
-use crate::pattern::{ANY_TABLE, LooseHasher, Pattern, Patterns, TableId};
+use crate::pattern::{ANY_TABLE, LooseHasher, Pattern, Patterns};
 use crate::types::{AnyItem, Key, ValueRef, View};
 
 /// Without the passed parts, a tenant that is among those is not known.
@@ -24,7 +24,7 @@ pub(crate) struct Schema<B: Key, K: Key> {
     /// Some bound parts pick a view of the row, so one call has many keys.
     pub(super) has_views: bool,
     /// `None` without `reads`.
-    pub(super) tables: Option<Vec<TableId>>,
+    pub(super) tables: Option<Vec<&'static str>>,
 }
 
 /// As a field, a `Schema` would keep a method's future from being `Send` when its key has a lifetime,
@@ -61,7 +61,7 @@ impl<B: Key, K: Key> Setup<B, K> {
         self
     }
 
-    pub fn reads(mut self, tables: &[TableId], reads: ReadsOf<B, K>) -> Self {
+    pub fn reads(mut self, tables: &[&'static str], reads: ReadsOf<B, K>) -> Self {
         let schema = self.schema();
         (schema.tables, schema.reads) = (Some(tables.into()), Some(reads));
         self

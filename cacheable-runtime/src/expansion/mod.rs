@@ -45,4 +45,6 @@ pub use site::*;
 pub use crate::engine::miss::ErrorSharing;
 pub use crate::engine::write::Transaction;
 pub use crate::engine::{Options, Setup, size};
-pub use crate::pattern::{ColumnType, Field, Fits, Pattern, Patterns, table_of, tenant_digest};
+pub use crate::pattern::{
+    ColumnType, Field, Fits, Pattern, Patterns, name_of, table_of, tenant_digest,
+};

@@ -20,7 +20,7 @@ pub(crate) use scalar::Scalar;
 pub use scalar::tenant_digest;
 pub(crate) use set::simplify;
 use smallvec::SmallVec;
-pub use table::{Column, ColumnType, Field, Fits, Rows, Table, table_of};
+pub use table::{Column, ColumnType, Field, Fits, Rows, Table, name_of, table_of};
 
 pub(crate) type TableId = u32;
 

@@ -47,6 +47,10 @@ pub const fn table_of<T: Table>() -> TableId {
     const { table_id(T::NAME) }
 }
 
+pub const fn name_of<T: Table>() -> &'static str {
+    T::NAME
+}
+
 /// A column whose values are of type `F`.
 pub struct Field<F: ?Sized>(u32, PhantomData<fn(&F)>);
 

@@ -1,8 +1,11 @@
 //! Changing one shard of a table, under its lock.
 
 use std::any::TypeId;
+use std::cell::RefCell;
 use std::mem;
 use std::ptr::NonNull;
+
+use smallvec::SmallVec;
 
 use super::entry::{Entry, EntryType, Header, NewEntry, key_of};
 use super::index::{Blank, Bucket, Index, Root, ShortHash};
@@ -96,12 +99,16 @@ impl Writer<'_> {
         self.search(hash, &|header| matches(unsafe { &*key_of(header) }))
     }
 
-    /// The id of some entry that has this hash, whatever its key.
-    pub fn find_by_hash(&self, hash: ShortHash) -> Option<u32> {
-        // SAFETY: `search` shows only live entries.
-        let matches =
-            |header: NonNull<Header>| unsafe { header.as_ref() }.hash().bits() == hash.bits();
-        self.search(hash.bits().into(), &matches)
+    /// The ids of the entries that have this hash, whatever their keys.
+    pub fn all_by_hash(&self, hash: ShortHash) -> SmallVec<[u32; 2]> {
+        let ids = RefCell::new(SmallVec::new());
+        self.search(hash.bits().into(), &|header| {
+            // SAFETY: `search` shows only live entries.
+            let header = unsafe { header.as_ref() };
+            ids.borrow_mut().extend((header.hash().bits() == hash.bits()).then(|| header.id()));
+            false
+        });
+        ids.into_inner()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use cacheable_runtime::{Cache, cache_evict, cacheable};
-use diesel::connection::{AnsiTransactionManager, TransactionManager};
+use cacheable_runtime::{Cache, cache_evict, cache_transaction, cacheable};
 use diesel::prelude::*;
 use diesel::result::Error;
 
@@ -17,21 +16,17 @@ diesel::table! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Queryable)]
+#[derive(Clone, Debug, PartialEq, Queryable, cacheable_runtime::Table)]
+#[table(name = "posts", by(id, author))]
 pub struct Post {
     pub id: i64,
     pub author: i64,
     pub title: String,
 }
 
-fn in_transaction(conn: &mut SqliteConnection) -> bool {
-    let status = AnsiTransactionManager::transaction_manager_status_mut(conn);
-    !matches!(status.transaction_depth(), Ok(None))
-}
-
-#[cacheable(skip(conn), cache = Cache::global(), bypass = in_transaction(conn))]
+#[cacheable(skip(conn), cache = Cache::global())]
 impl Post {
-    #[cacheable(not_found = Error::NotFound)]
+    #[cacheable(reads(Self { id }), not_found = Error::NotFound)]
     pub fn read(conn: &mut SqliteConnection, id: i64) -> QueryResult<Self> {
         posts::table.find(id).first(conn)
     }
@@ -42,22 +37,33 @@ impl Post {
         Ok(rows.into_iter().map(|post| (post.id, post)).collect())
     }
 
-    #[cacheable]
+    #[cacheable(reads(Self {}))]
     pub fn list(conn: &mut SqliteConnection, limit: i64) -> QueryResult<Page<Self>> {
         let rows = posts::table.order(posts::id).limit(limit).load(conn)?;
         Ok(Page { rows, total: posts::table.count().get_result(conn)? })
     }
 
     /// `self` is a row, so the key says which.
-    #[cacheable(key(id: i64 = self.id, author: i64 = self.author))]
+    #[cacheable(key(id: i64 = self.id, author: i64 = self.author), reads(Self { author }))]
     pub fn others_by_author(&self, conn: &mut SqliteConnection) -> QueryResult<Vec<i64>> {
         let others = posts::author.eq(self.author).and(posts::id.ne(self.id));
         posts::table.filter(others).select(posts::id).load(conn)
     }
 
-    #[cache_evict(Self::read(id), Self::list(..))]
+    #[cache_evict(Self { id })]
     pub fn rename(conn: &mut SqliteConnection, id: i64, title: &str) -> QueryResult<usize> {
         diesel::update(posts::table.find(id)).set(posts::title.eq(title)).execute(conn)
+    }
+
+    #[cache_transaction]
+    pub fn swap_titles(conn: &mut SqliteConnection, a: i64, b: i64) -> QueryResult<()> {
+        conn.transaction(|conn| {
+            let first = Self::read(conn, a)?;
+            Self::rename(conn, a, "")?;
+            let second = Self::read_many(conn, &[a, b])?.remove(&b).ok_or(Error::NotFound)?;
+            Self::rename(conn, a, &second.title)?;
+            Self::rename(conn, b, &first.title).map(drop)
+        })
     }
 }
 
@@ -73,12 +79,10 @@ mod tests {
         let conn = &mut SqliteConnection::establish(":memory:")?;
         conn.batch_execute(crate::SCHEMA)?;
 
-        conn.test_transaction(|conn| {
-            diesel::delete(posts::table).execute(conn)?;
-            assert_eq!(Post::read(conn, 1), Err(Error::NotFound));
-            Post::read_many(conn, &[2])
-        });
-        Post::read(conn, 1)?;
+        assert_eq!(Post::swap_titles(conn, 1, 5), Err(Error::NotFound));
+        assert_eq!(Post::read(conn, 1)?.title, "First");
+        Post::swap_titles(conn, 1, 2)?;
+        assert_eq!(Post::read(conn, 1)?.title, "Second");
         Post::rename(conn, 1, "Renamed")?;
 
         for _ in 0..2 {

@@ -1,10 +1,10 @@
 //! A trait of associated functions, and the application's own error.
 
-use cacheable_runtime::{Cache, cacheable};
+use cacheable_runtime::{Cache, cache_transaction, cacheable};
 use diesel::dsl::{exists, select};
 use diesel::prelude::{ExpressionMethods, QueryDsl, SqliteConnection};
 use diesel_async::sync_connection_wrapper::SyncConnectionWrapper;
-use diesel_async::{AsyncConnection, RunQueryDsl, TransactionManager};
+use diesel_async::{AsyncConnection, RunQueryDsl};
 
 use crate::with_diesel::posts;
 
@@ -29,11 +29,6 @@ impl From<diesel::result::Error> for Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-fn in_transaction<C: AsyncConnection>(conn: &mut C) -> bool {
-    let status = C::TransactionManager::transaction_manager_status_mut(conn);
-    !matches!(status.transaction_depth(), Ok(None))
-}
-
 pub trait Crud: Sized {
     type Id;
 
@@ -43,7 +38,7 @@ pub trait Crud: Sized {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Title(pub String);
 
-#[cacheable(skip(conn), cache = Cache::global(), bypass = in_transaction(conn))]
+#[cacheable(skip(conn), cache = Cache::global())]
 impl Crud for Title {
     type Id = i64;
 
@@ -54,11 +49,21 @@ impl Crud for Title {
 }
 
 /// A refusal is an error like any other, so it is checked each time.
-#[cacheable(skip(conn), cache = Cache::global(), bypass = in_transaction(conn))]
+#[cacheable(skip(conn), cache = Cache::global())]
 pub async fn check_author(conn: &mut Db, id: i64, user: i64) -> Result<()> {
     let own = posts::table.find(id).filter(posts::author.eq(user));
     let is_author: bool = select(exists(own)).get_result(conn).await?;
     is_author.then_some(()).ok_or(Error::Forbidden)
+}
+
+/// Both answers are of one moment.
+#[cache_transaction]
+pub async fn own_title(conn: &mut Db, id: i64, user: i64) -> Result<Title> {
+    conn.transaction(async |conn| {
+        check_author(conn, id, user).await?;
+        Title::read(conn, id).await
+    })
+    .await
 }
 
 #[cfg(test)]
@@ -83,8 +88,7 @@ mod tests {
         assert!(matches!(check_author(conn, 1, 8).await, Err(Error::Database(_))));
         assert_eq!(Title::read_cache().stats().loads, 2);
 
-        conn.begin_test_transaction().await?;
-        assert!(matches!(Title::read(conn, 1).await, Err(Error::Database(_))));
+        assert!(matches!(own_title(conn, 1, 7).await, Err(Error::Database(_))));
         Ok(())
     }
 }

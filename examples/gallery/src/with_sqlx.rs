@@ -4,10 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Context;
-use cacheable_runtime::{Cache, cacheable};
+use cacheable_runtime::{Cache, Table, cache_evict, cache_transaction, cacheable};
 use sqlx::{Connection, QueryBuilder, SqliteConnection, SqliteExecutor, SqlitePool};
 
 use crate::Page;
+
+#[derive(Table)]
+#[table(name = "posts", by(id, author))]
+pub struct Post {
+    pub id: i64,
+    pub author: i64,
+}
 
 pub struct Posts {
     pub pool: SqlitePool,
@@ -39,12 +46,13 @@ impl Posts {
         query.fetch_one(&self.pool).await.with_context(|| format!("looking up {title}"))
     }
 
-    #[cacheable]
+    #[cacheable(reads(Post { author }))]
     pub async fn page(&self, author: i64, limit: i64) -> sqlx::Result<Page<String>> {
         let query =
             sqlx::query_scalar("SELECT title FROM posts WHERE author = ? ORDER BY id LIMIT ?");
         let rows = query.bind(author).bind(limit).fetch_all(&self.pool).await?;
-        Ok(Page { rows, total: count(&self.pool, author).await? })
+        let total = sqlx::query_scalar("SELECT count(*) FROM posts WHERE author = ?").bind(author);
+        Ok(Page { rows, total: total.fetch_one(&self.pool).await? })
     }
 
     #[cacheable]
@@ -54,8 +62,7 @@ impl Posts {
     }
 }
 
-/// An executor cannot say whether it is a transaction, so this must not be given one.
-#[cacheable(skip(db), cache = Cache::global())]
+#[cacheable(skip(db), cache = Cache::global(), reads(Post { author }))]
 pub async fn count(db: impl SqliteExecutor<'_>, author: i64) -> sqlx::Result<i64> {
     sqlx::query_scalar("SELECT count(*) FROM posts WHERE author = ?")
         .bind(author)
@@ -63,10 +70,32 @@ pub async fn count(db: impl SqliteExecutor<'_>, author: i64) -> sqlx::Result<i64
         .await
 }
 
-#[cacheable(skip(conn), cache = Cache::global(), bypass = conn.is_in_transaction())]
+#[cacheable(skip(conn), cache = Cache::global(), reads(Post { id }))]
 pub async fn exists(conn: &mut SqliteConnection, id: i64) -> sqlx::Result<bool> {
     let query = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM posts WHERE id = ?)");
     query.bind(id).fetch_one(conn).await
+}
+
+#[cache_evict(Post { id, author })]
+pub async fn insert(db: impl SqliteExecutor<'_>, id: i64, author: i64) -> sqlx::Result<()> {
+    let query = sqlx::query("INSERT INTO posts (id, author) VALUES (?, ?)");
+    query.bind(id).bind(author).execute(db).await.map(drop)
+}
+
+/// Rolls back, and returns false, if the author would have more than `limit` posts.
+#[cache_transaction]
+pub async fn publish(
+    conn: &mut SqliteConnection,
+    id: i64,
+    author: i64,
+    limit: i64,
+) -> sqlx::Result<bool> {
+    let mut transaction = conn.begin().await?;
+    insert(&mut *transaction, id, author).await?;
+    if !exists(&mut transaction, id).await? || count(&mut *transaction, author).await? > limit {
+        return transaction.rollback().await.map(|()| false);
+    }
+    transaction.commit().await.map(|()| true)
 }
 
 #[cfg(test)]
@@ -100,7 +129,6 @@ mod tests {
                 assert_eq!(error.to_string(), "looking up Third");
                 assert!(matches!(error.downcast_ref(), Some(RowNotFound)));
                 assert_eq!(posts.page(7, 1).await?, Page { rows: vec!["First".into()], total: 2 });
-                assert_eq!(count(&posts.pool, 7).await?, 2);
                 assert_eq!(*posts.scoring_over(1.0).await?, [2]);
                 posts.pool.close().await;
             }
@@ -149,13 +177,10 @@ mod tests {
     #[tokio::test]
     async fn a_transaction_neither_reads_nor_fills_the_cache() -> anyhow::Result<()> {
         let mut conn = posts().await?.pool.acquire().await?;
-        assert!(exists(&mut conn, 1).await?);
-
-        let mut transaction = conn.begin().await?;
-        sqlx::raw_sql("DELETE FROM posts").execute(&mut *transaction).await?;
-        assert!(!exists(&mut transaction, 1).await? && !exists(&mut transaction, 2).await?);
-        transaction.rollback().await?;
-        assert!(exists(&mut conn, 2).await?);
+        assert!(!publish(&mut conn, 30, 8, 0).await?);
+        assert_eq!((exists(&mut conn, 30).await?, count(&mut *conn, 8).await?), (false, 0));
+        assert!(publish(&mut conn, 30, 8, 1).await?);
+        assert_eq!((exists(&mut conn, 30).await?, count(&mut *conn, 8).await?), (true, 1));
         Ok(())
     }
 }

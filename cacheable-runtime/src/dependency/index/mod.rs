@@ -111,6 +111,15 @@ impl Index {
         }
     }
 
+    /// The rows in one chunk that are about a table. `None` past the last chunk.
+    pub fn readers_in(&self, chunk: usize) -> Option<Found> {
+        (chunk < self.rows.chunks()).then(|| {
+            let is_of_table = |_: &RowId| self.shapes[self.rows.shape_of(chunk)].table != CALLS;
+            let rows = self.rows.owned_in(chunk).into_iter().filter(is_of_table);
+            rows.filter_map(|row| Some((row, self.owner(row)?))).collect()
+        })
+    }
+
     pub fn owner(&self, row: RowId) -> Option<Owner> {
         self.rows.owner(row)
     }

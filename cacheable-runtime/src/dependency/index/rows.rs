@@ -106,6 +106,10 @@ impl Rows {
         number
     }
 
+    pub fn chunks(&self) -> usize {
+        self.chunks.len()
+    }
+
     pub fn remove_chunk(&mut self, chunk: usize) {
         self.chunks[chunk] = Chunk::default();
         self.vacant.push(chunk);

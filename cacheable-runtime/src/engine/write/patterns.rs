@@ -44,7 +44,7 @@ impl Context {
             namespace.announce_patterns(patterns, 0, &mut announcement);
         }
         let now = self.clock.now();
-        if !self.disabled {
+        if !self.disabled && !patterns.is_empty() {
             drop(self.tracker.write(patterns, None, now));
         }
         let receipt = announcement.send();

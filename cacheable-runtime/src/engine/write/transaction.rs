@@ -7,6 +7,7 @@ use std::pin::{Pin, pin};
 
 use super::{Targets, as_one_step};
 use crate::dependency::scope::{self, Flagged};
+use crate::feed;
 use crate::shard::step::Certainty;
 use crate::sync::thread_local;
 use crate::tier::Receipt;
@@ -78,6 +79,9 @@ impl Transaction {
         let Deferred { finished, in_doubt } = mem::take(&mut self.0);
         let mut receipt = as_one_step(in_doubt, Certainty::InDoubt);
         receipt.join(as_one_step(finished, Certainty::Finished));
+        if !scope::is_in_transaction() {
+            receipt.join(feed::pass_commit());
+        }
         receipt
     }
 }

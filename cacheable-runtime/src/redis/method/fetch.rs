@@ -63,7 +63,7 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         let names: Arc<[String]> = asked.iter().map(full_name).collect();
         let asked_at = Instant::now();
         let seen = server.read(self.generation_keys.clone(), names.clone()).await?;
-        let generation = match seen.generation {
+        let generation = match commands::generation_of(&seen.common) {
             Some(generation) => Some(generation),
             None => self.start_generation().await?,
         };

@@ -16,7 +16,7 @@ use self::key::WholeKey;
 use super::format::message::{self, EVERY_METHOD, Extent};
 use super::format::{self, entry, names};
 use super::namespace::{Member, Namespace};
-use super::server::GenerationKeys;
+use super::server::CommonKeys;
 use crate::guard::{Guard, Guards};
 use crate::shard::step::Write;
 use crate::stats::{Counter, Meter};
@@ -78,7 +78,7 @@ struct RemoteMethod<B: Key, K: Key> {
     label: String,
     /// A method that came second to its name still sends and receives writes, but stores nothing.
     owns_name: bool,
-    generation_keys: GenerationKeys,
+    generation_keys: CommonKeys,
     version: u64,
     codec: Codec,
     nulls: NullBudget,

@@ -20,7 +20,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 pub(super) use self::connection::{Connection, within};
-pub(super) use self::reads::{GenerationKeys, Stored};
+pub(super) use self::reads::{CommonKeys, Stored};
 pub(super) use self::url::{Host, Settings};
 use super::namespace::Subscriber;
 use crate::tier::RedisError;

@@ -1,4 +1,4 @@
-//! Reads entries together with their method's generation, in one round trip. Reads that are
+//! Reads entries together with a few keys that many reads have in common, in one round trip. Reads that are
 //! waiting at the same moment share that trip.
 
 use std::sync::Arc;
@@ -17,18 +17,18 @@ const REQUESTS_PER_BATCH: usize = 32;
 /// A reply to `PTTL`.
 const NO_SUCH_KEY: Value = Value::Int(-2);
 
-/// The keys of the namespace's generation and the method's.
-pub(crate) type GenerationKeys = Arc<[String; 2]>;
+/// Strings that are read along with the entries, and only once for reads that share a trip.
+pub(crate) type CommonKeys = Arc<[String]>;
 
 pub(super) struct Request {
-    generation_keys: GenerationKeys,
+    common_keys: CommonKeys,
     keys: Arc<[String]>,
     reply: oneshot::Sender<Seen>,
 }
 
 pub(crate) struct Seen {
-    /// `None` if either part is missing.
-    pub generation: Option<u64>,
+    /// The values of the common keys.
+    pub common: Vec<Value>,
     pub entries: Vec<Stored>,
 }
 
@@ -41,13 +41,9 @@ pub(crate) struct Stored {
 }
 
 impl Server {
-    pub async fn read(
-        &self,
-        generation_keys: GenerationKeys,
-        keys: Arc<[String]>,
-    ) -> Result<Seen, Outage> {
+    pub async fn read(&self, common_keys: CommonKeys, keys: Arc<[String]>) -> Result<Seen, Outage> {
         let (reply, seen) = oneshot::channel();
-        let _ = self.reads.send(Request { generation_keys, keys, reply });
+        let _ = self.reads.send(Request { common_keys, keys, reply });
         seen.await.map_err(|_| Outage)
     }
 
@@ -59,10 +55,10 @@ impl Server {
     }
 
     async fn answer(self: Arc<Self>, batch: Vec<Request>) {
-        let mut methods: Vec<GenerationKeys> = Vec::new();
+        let mut methods: Vec<CommonKeys> = Vec::new();
         for request in &batch {
-            if !methods.contains(&request.generation_keys) {
-                methods.push(request.generation_keys.clone());
+            if !methods.contains(&request.common_keys) {
+                methods.push(request.common_keys.clone());
             }
         }
         let keys: Vec<&str> = batch.iter().flat_map(|r| &*r.keys).map(|k| &**k).collect();
@@ -74,14 +70,16 @@ impl Server {
         let Ok((generations, entries)) = read else {
             return;
         };
-        let generations: Vec<_> = generations.chunks(2).map(commands::generation_of).collect();
+        let mut values = generations.into_iter();
+        let common: Vec<Vec<_>> =
+            methods.iter().map(|keys| values.by_ref().take(keys.len()).collect()).collect();
         let mut entries = entries.into_iter();
         for request in batch {
-            let method = methods.iter().position(|keys| *keys == request.generation_keys);
-            let generation = method.and_then(|method| *generations.get(method)?);
+            let method = methods.iter().position(|keys| *keys == request.common_keys);
+            let common = method.map(|method| common[method].clone()).unwrap_or_default();
             let entries: Vec<_> = entries.by_ref().take(request.keys.len()).collect();
             if entries.len() == request.keys.len() {
-                let _ = request.reply.send(Seen { generation, entries });
+                let _ = request.reply.send(Seen { common, entries });
             }
         }
     }
@@ -89,7 +87,7 @@ impl Server {
     /// Plain commands, which cost Redis a fraction of what a script does.
     async fn read_all(
         &self,
-        generation_keys: &[&str],
+        common_keys: &[&str],
         keys: &[&str],
     ) -> Result<(Vec<Value>, Vec<Stored>), Outage> {
         let (mut generations, mut entries) = (Vec::new(), Vec::with_capacity(keys.len()));
@@ -102,7 +100,7 @@ impl Server {
                 commands.push(left);
                 get.arg(key);
             }
-            get.arg(generation_keys);
+            get.arg(common_keys);
             commands.push(get);
             let mut lefts = self.send(vec![commands]).await?;
             let Some(Value::Array(values)) = lefts.pop() else {
@@ -118,16 +116,16 @@ impl Server {
     /// One script per key, since each may be on another server, or on its way to one.
     async fn read_each(
         &self,
-        generation_keys: &[&str],
+        common_keys: &[&str],
         keys: &[&str],
     ) -> Result<(Vec<Value>, Vec<Stored>), Outage> {
-        let all = generation_keys.iter().chain(keys).copied();
+        let all = common_keys.iter().chain(keys).copied();
         let replies = self.send(vec![all.map(commands::read).collect()]).await?;
         let mut pairs = replies.into_iter().map_while(|reply| match reply {
             Value::Array(pair) => <[Value; 2]>::try_from(pair).ok(),
             _ => None,
         });
-        let generations = pairs.by_ref().take(generation_keys.len());
+        let generations = pairs.by_ref().take(common_keys.len());
         let generations = generations.map(|[_, value]| value).collect();
         let entries = pairs.map(|[left, value]| Stored::new((&left, value)));
         Ok((generations, entries.collect()))

@@ -165,13 +165,27 @@ impl Store<'_> {
 
     /// Removes the entries that have this part of a hash, and returns whether there were any.
     pub fn remove_by_hash(&mut self, hash: u32) -> bool {
-        let mut has_removed = false;
-        while let Some(id) = self.table.find_by_hash(ShortHash::of(hash.into())) {
-            self.remove(id);
-            has_removed = true;
-        }
+        let ids = self.table.all_by_hash(ShortHash::of(hash.into()));
+        ids.iter().for_each(|&id| self.remove(id));
         self.ledger.links.release();
-        has_removed
+        !ids.is_empty()
+    }
+
+    /// Ends lives by `cap`: that of the entry with this part of a hash, or with `None` of all.
+    pub fn cap_lives(&mut self, hash: Option<u32>, cap: impl Fn() -> Nanos) {
+        let ids = match hash {
+            Some(hash) => self.table.all_by_hash(ShortHash::of(hash.into())),
+            None => self.table.ids().collect(),
+        };
+        for id in ids {
+            let (entry, cap) = (live(&self.table, id), cap());
+            let discard_at = self.ledger.aging.get_mut(id).map_or(cap, |aging| {
+                aging.lifetime = aging.lifetime.capped(cap);
+                aging.lifetime.discard_at
+            });
+            entry.fresh_until.fetch_min(cap, Relaxed);
+            self.ledger.expiry.note(id, discard_at);
+        }
     }
 
     pub fn remove(&mut self, id: u32) {

@@ -1,0 +1,23 @@
+use cacheable_runtime::{Table, cache_evict};
+
+#[derive(Clone, Table)]
+#[table(name = "posts", by(id, slug))]
+struct Post {
+    id: u64,
+    slug: String,
+    title: String,
+}
+
+struct Posts {
+    tenant: u64,
+}
+
+impl Posts {
+    #[cache_evict(Post { id })]
+    fn get(&self, id: u64) -> Option<Post> {
+        let _ = id;
+        None
+    }
+}
+
+fn main() {}

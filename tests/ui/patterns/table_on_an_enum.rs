@@ -1,0 +1,6 @@
+use cacheable_runtime::Table;
+
+#[derive(Table)]
+enum Post {}
+
+fn main() {}

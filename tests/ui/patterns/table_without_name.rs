@@ -1,0 +1,8 @@
+use cacheable_runtime::Table;
+
+#[derive(Table)]
+struct Post {
+    id: u64,
+}
+
+fn main() {}
