@@ -9,6 +9,10 @@ mod redis {}
 mod writes {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/feeds.md")]
+mod feeds {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/batches.md")]
 mod batches {}
 

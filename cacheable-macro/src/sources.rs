@@ -3,7 +3,7 @@
 //! The runtime works them out from the key alone. So one that cannot be computed from the arguments in
 //! the key becomes a part of it, whose type is inferred.
 
-use proc_macro2::{Delimiter, TokenTree};
+use proc_macro2::{Delimiter, Span, TokenTree};
 use quote::ToTokens;
 use syn::{Expr, Ident};
 
@@ -29,6 +29,23 @@ fn text(expr: &Expr) -> String {
     }
 }
 
+/// A call may read a task-local or a static, which `Some(..)` and `Id(..)` do not. Neither does a
+/// getter of an argument, which only counts `with_getters`.
+fn find_call(expr: &Expr, with_getters: bool) -> Option<Span> {
+    tokens::find(expr, &|before, rest| match rest {
+        [name @ TokenTree::Ident(_), TokenTree::Group(list), ..]
+            if list.delimiter() == Delimiter::Parenthesis =>
+        {
+            let is_getter = tokens::is_punct(before.last(), '.') && list.stream().is_empty();
+            !name.to_string().starts_with(char::is_uppercase) && (with_getters || !is_getter)
+        }
+        [TokenTree::Ident(_), bang, TokenTree::Group(_), ..] => tokens::is_punct(Some(bang), '!'),
+        // The arguments of a turbofish.
+        [close, TokenTree::Group(_), ..] => tokens::is_punct(Some(close), '>'),
+        _ => false,
+    })
+}
+
 impl Method {
     /// The values of the bound parts: those in `key(..)`, and then the inferred ones.
     pub fn bound_values(&self) -> Vec<&Expr> {
@@ -41,7 +58,10 @@ impl Method {
     }
 
     pub fn inferred_parts(&self) -> Vec<&Expr> {
-        let tenant = self.options.tenant().filter(|tenant| !self.is_computable(tenant));
+        let tenant = self
+            .options
+            .tenant()
+            .filter(|it| !self.is_computable(it) || find_call(it, false).is_some());
         let is_ambient =
             |expr: &&Expr| self.arguments_in(expr).next().is_none() && !self.is_computable(expr);
         let values = self.values_in_reads().into_iter().filter(|(_, is_late)| !is_late);
@@ -74,16 +94,10 @@ impl Method {
     pub fn is_computable(&self, expr: &Expr) -> bool {
         let is_outside_key =
             |argument: &Argument| self.is_skipped(argument) || is_float(&argument.ty);
-        // Without arguments, a call may read a task-local or a static. `Some(..)` and `Id(..)` do not.
-        let is_call = |_: &[TokenTree], rest: &[TokenTree]| {
-            let is_list = matches!(rest.get(1), Some(TokenTree::Group(it)) if it.delimiter() == Delimiter::Parenthesis);
-            is_list && !rest[0].to_string().starts_with(char::is_uppercase)
-                || tokens::is_punct(rest.first(), '!')
-        };
         !tokens::uses_self(expr)
             && match self.arguments_in(expr).next() {
                 Some(_) => !self.arguments_in(expr).any(|(argument, _)| is_outside_key(argument)),
-                None => tokens::find(expr, &is_call).is_none(),
+                None => find_call(expr, true).is_none(),
             }
     }
 

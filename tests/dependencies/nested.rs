@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::{Either, join, select};
 
 use crate::shop::{Down, Shop};
-use crate::support::{Task, now, settle};
+use crate::support::{Task, eventually, now, settle};
 
 impl Shop {
     #[cacheable]
@@ -276,4 +276,55 @@ fn a_peek_and_a_guards_answer_count_as_calls() {
     assert_eq!((shop.page(1), shop.peeked()), (5, 5));
     shop.pass(60_000);
     assert_eq!(shop.page(2), 5);
+}
+
+impl Shop {
+    #[cacheable(refresh = "1s")]
+    fn refreshed(&self) -> u64 {
+        let cents = self.select().unwrap();
+        self.gate.pass_blocking();
+        cents
+    }
+
+    #[cacheable]
+    fn on_refreshed(&self, _id: u64) -> u64 {
+        self.refreshed()
+    }
+
+    #[cacheable(refresh = "1s")]
+    fn refreshed_too(&self) -> u64 {
+        self.refreshed()
+    }
+}
+
+#[test]
+fn what_is_built_on_a_value_that_awaits_its_refresh_is_not_stored() {
+    let shop = Shop::new();
+    shop.refreshed();
+    shop.pass(1_000);
+    shop.gate.close();
+    assert_eq!(
+        [1, 2].map(|id| (shop.on_refreshed(id), shop.on_refreshed_cache().peek(id))),
+        [(1, None); 2]
+    );
+    shop.gate.open();
+}
+
+#[test]
+fn with_refresh_on_both_nobody_waits() {
+    let shop = Shop::new();
+    shop.refreshed_too();
+    shop.commit(5);
+    eventually("both are refreshed", || (shop.pass(100), shop.refreshed_too()).1 == 5);
+    assert_eq!(shop.refreshed_too_cache().stats().misses, 1);
+}
+
+#[test]
+fn a_given_value_of_a_method_that_makes_cached_calls_may_depend_on_any() {
+    let shop = Shop::new();
+    shop.page(2);
+    shop.page_cache().put(1, 1);
+    assert_eq!(shop.page_cache().peek(1), Some(1));
+    shop.set_price(1, 5);
+    assert_eq!(shop.page(1), 5);
 }

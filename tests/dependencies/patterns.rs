@@ -193,3 +193,26 @@ fn a_write_that_has_been_forgotten_still_keeps_an_older_load_from_being_stored()
     load.finish();
     assert_eq!(now(blog.by_slug("a")), None);
 }
+
+impl Blog {
+    #[cacheable(reads(Post { id }))]
+    async fn existing(&self, id: i64) -> Result<i64, &'static str> {
+        let post = self.select("id = ?", [id]).pop();
+        self.gate.pass().await;
+        Ok(post.ok_or("no such row")?.id)
+    }
+}
+
+#[test]
+fn nor_does_a_call_after_a_write_get_an_older_loads_error() {
+    let blog = Blog::new();
+    blog.gate.close();
+    let mut calls = vec![Task::start(blog.existing(4))];
+    blog.cache.invalidate(rows!(Post {}));
+    calls.push(Task::start(blog.existing(4)));
+    blog.insert("d".into(), 7).unwrap();
+    calls.push(Task::start(blog.existing(4)));
+    blog.gate.open();
+    settle(&mut calls);
+    assert_eq!(calls.pop().unwrap().finish(), Ok(4));
+}

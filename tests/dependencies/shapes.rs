@@ -166,3 +166,42 @@ fn all_of_it_works_behind_a_trait() {
     now(store.ship(1));
     assert_eq!([1, 2].map(|id| store.status_cache().peek(id).is_some()), [false, true]);
 }
+
+struct Draft {
+    id: u64,
+}
+
+struct Archive {
+    cache: Cache,
+    other: Cache,
+}
+
+#[cacheable(cache = self.other)]
+impl Archive {
+    #[cacheable(tenant = shop.unwrap_or_else(|| SHOP.get()), reads(Order { id: 1 }))]
+    fn shop(&self, shop: Option<u32>) -> u32 {
+        shop.unwrap_or_else(|| SHOP.get())
+    }
+
+    #[cache_evict(for draft in drafts { Order { id: draft.id, status } })]
+    fn file(&self, drafts: Vec<Draft>, status: &mut String) {
+        status.extend(drafts.iter().map(|_| '.'));
+    }
+}
+
+#[test]
+fn a_tenant_that_needs_more_than_the_arguments_is_part_of_the_key() {
+    let archive = Archive { cache: Cache::new(), other: Cache::new() };
+    assert_eq!([1, 2].map(|shop| (SHOP.set(shop), archive.shop(None)).1), [1, 2]);
+}
+
+#[test]
+fn patterns_go_to_the_cache_of_their_block() {
+    let archive = Archive { cache: Cache::new(), other: Cache::new() };
+    archive.shop(Some(1));
+    archive.file(vec![Draft { id: 1 }], &mut String::new());
+    assert_eq!(
+        (archive.shop_cache(Some(1)).peek(Some(1)), archive.cache.stats().iter().count()),
+        (None, 0)
+    );
+}

@@ -165,3 +165,17 @@ fn a_client_that_keeps_hanging_up_during_a_wide_write_leaves_the_hit_ratio_high(
     }
     assert!(loads < reads / 50, "{loads} loads");
 }
+
+impl Blog {
+    /// Its block has no `tenant`.
+    #[cacheable]
+    fn forgetful(&self) -> i64 {
+        self.get(1).unwrap().tenant
+    }
+}
+
+#[test]
+fn a_method_that_forgets_the_tenant_of_its_inner_calls_leaks_nothing() {
+    let blog = Blog::new();
+    assert_eq!([1, 2].map(|tenant| blog.of_tenant(tenant).forgetful()), [1, 2]);
+}

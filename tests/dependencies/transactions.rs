@@ -119,3 +119,17 @@ fn a_body_that_reads_inside_a_transaction_of_its_own_is_not_stored() {
     let shop = Shop::new();
     assert_eq!((shop.audited(), shop.audited_cache().peek(())), (1, None));
 }
+
+impl Shop {
+    #[cacheable]
+    #[cache_transaction]
+    fn snapshot(&self) -> Result<u64, Down> {
+        self.select()
+    }
+}
+
+#[test]
+fn on_a_cached_read_it_encloses_only_the_body() {
+    let shop = Shop::new();
+    assert_eq!((shop.snapshot(), shop.snapshot(), shop.queries.count()), (Ok(1), Ok(1), 1));
+}

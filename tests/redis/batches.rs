@@ -89,3 +89,12 @@ fn a_key_that_redis_cannot_answer_is_loaded_and_not_taken_for_absent() {
     assert_eq!(node.row_cache().stats().remote_hits, 2);
     (2..=3).for_each(|id| fleet.wait_for_fill(&format!("shop:row:{id}")));
 }
+
+#[test]
+fn a_huge_batch_leaves_its_node_connected() {
+    let fleet = Fleet::new();
+    let node = Node::connected(&format!("{}?timeout_ms=1000", fleet.server.url()), Table::new());
+    assert_eq!(node.rows(&ids(1..=100_000)).unwrap().len(), 100);
+    assert_eq!(node.cache.redis_problems(), []);
+    fleet.wait_for_fill("shop:row:1");
+}

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::net::IpAddr;
+use std::path::Path;
 
 use cacheable_runtime::cacheable;
 use proptest::prelude::*;
@@ -38,10 +39,58 @@ impl Hash for Caseless {
     }
 }
 
+/// An hour, and the offset of its zone.
+#[derive(Clone, Eq, Serialize, Deserialize)]
+struct Time(i8, i8);
+
+impl PartialEq for Time {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 - self.1 == other.0 - other.1
+    }
+}
+
+impl Hash for Time {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.0 - self.1).hash(hasher);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Peer {
+    address: IpAddr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+enum Tagged {
+    Peer { address: IpAddr },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Untagged {
+    Address(IpAddr),
+    Other(BTreeMap<String, Vec<u8>>),
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Cell {
+    Flat {
+        #[serde(flatten)]
+        peer: Option<Peer>,
+    },
+    Tagged(Tagged),
+    Untagged(Untagged),
+    Secret {
+        #[serde(skip)]
+        banned: bool,
+        #[serde(skip_serializing)]
+        limit: Option<u8>,
+    },
     Unit,
-    Patch { name: Option<Option<String>> },
+    Patch {
+        name: Option<Option<String>>,
+    },
     Numbers(u128, f64, BTreeMap<i8, Vec<u8>>),
 }
 
@@ -67,8 +116,13 @@ impl Node {
     }
 
     #[cacheable(remote = "file")]
-    fn file(&self, path: &Path) -> Option<PathBuf> {
-        Some(path.into())
+    fn file(&self, _path: &Path) -> Option<u32> {
+        self.table.read(1)
+    }
+
+    #[cacheable(remote = "at")]
+    fn at(&self, _time: Time) -> Option<u32> {
+        self.table.read(1)
     }
 
     #[cacheable(remote = "cell", skip(cell))]
@@ -129,11 +183,9 @@ fn keys_read_well_and_hold_no_braces() {
     assert_eq!(
         fleet.keys("*"),
         [
-            "shop:#generation",
+            "shop:#head{cacheable}",
             "shop:#writes{cacheable}",
-            "shop:a%3Ab%20%7Bc%7D#generation",
             "shop:a%3Ab%20%7Bc%7D:[9,('tag':'%28new%29','page':2)]",
-            "shop:pair#generation",
             r"shop:pair:['it%27s%20(50%25)','a\'\n']",
             "shop:pair:['Åsa',null]",
         ]
@@ -173,30 +225,21 @@ fn a_key_that_does_not_round_trip_stays_out_and_is_still_invalidated() {
 }
 
 #[test]
-fn equal_keys_that_serialize_differently_stay_out() {
+fn a_write_reaches_equal_keys_that_serialize_differently() {
     let fleet = Fleet::new();
-    let (a, b) = (fleet.node(), fleet.node());
-    b.caseless(Caseless("Bob".into()));
-    b.file(Path::new("a/b"));
-    assert_reported(&b.cache, "`Node::caseless` is not using Redis for a key that equals");
-    assert_reported(&b.cache, "`Node::file` is not using Redis for a key that equals");
+    let (reader, writer) = (fleet.node(), fleet.node());
+    let read = |node: &Node| {
+        node.catch_up();
+        [node.caseless(Caseless("Иван".into())), node.file(Path::new("a/b")), node.at(Time(12, 2))]
+    };
+    read(&reader);
+    reader.at(Time(11, 0));
     fleet.table.write(1);
-    a.caseless_cache().invalidate(Caseless("bob".into()));
-    b.hear_from(&a);
-    assert_eq!(b.caseless(Caseless("Bob".into())), Some(2));
-}
-
-#[test]
-fn a_key_that_ignores_case_stays_out_in_any_alphabet() {
-    let fleet = Fleet::new();
-    let (a, b) = (fleet.node(), fleet.node());
-    for (read, written) in [("Иван", "иван"), ("é\n", "É\n")] {
-        b.caseless(Caseless(read.into()));
-        let version = fleet.table.write(1);
-        a.caseless_cache().invalidate(Caseless(written.into()));
-        b.hear_from(&a);
-        assert_eq!(b.caseless(Caseless(read.into())), Some(version), "{read}");
-    }
+    writer.caseless_cache().invalidate(Caseless("иван".into()));
+    writer.file_cache().invalidate(Path::new("a//b/"));
+    writer.at_cache().invalidate(Time(10, 0)).wait().unwrap();
+    assert_eq!((read(&fleet.node()), read(&reader)), ([Some(2); 3], [Some(2); 3]));
+    assert_eq!(reader.at(Time(11, 0)), Some(1));
 }
 
 #[test]
@@ -205,15 +248,30 @@ fn every_node_gets_the_value_exactly_as_it_was_loaded() {
     let (a, b) = (fleet.node(), fleet.node());
     let patch = |name| Some(Cell::Patch { name });
     let numbers = Cell::Numbers(u128::MAX, f64::INFINITY, [(-1, vec![255])].into());
-    let shared = [None, Some(Cell::Unit), Some(numbers), patch(None), patch(Some(Some("".into())))];
+    let address = IpAddr::from([10, 0, 0, 1]);
+    let shared = [
+        None,
+        Some(Cell::Unit),
+        Some(numbers),
+        patch(None),
+        patch(Some(Some("".into()))),
+        Some(Cell::Flat { peer: Some(Peer { address }) }),
+        Some(Cell::Tagged(Tagged::Peer { address })),
+        Some(Cell::Untagged(Untagged::Address(address))),
+    ];
     for (id, cell) in (0..).zip(shared) {
         a.cell(id, cell.clone());
         assert_eq!((b.cell(id, cell.clone()), b.loads()), (Some(cell), 0));
     }
-    for node in [&a, &b] {
-        assert_eq!(node.cell(9, patch(Some(None))), Some(patch(Some(None))));
+    let secret = |banned, limit| Some(Cell::Secret { banned, limit });
+    for (id, cell) in (100..).zip([patch(Some(None)), secret(true, None), secret(false, Some(99))])
+    {
+        for node in [&a, &b] {
+            assert_eq!(node.cell(id, cell.clone()), Some(cell.clone()));
+        }
     }
-    assert_reported(&a.cache, "`Some(None)`");
+    assert_eq!(a.cell_cache().stats().remote_unshared, 3);
+    assert_reported(&a.cache, "does not decode back to an equal one");
 }
 
 #[test]
@@ -245,7 +303,7 @@ fn a_changed_struct_or_version_is_a_counted_miss() {
 
 #[test]
 fn a_moved_struct_keeps_its_entries_and_a_renamed_one_is_a_counted_miss() {
-    #[derive(Clone, Serialize, Deserialize)]
+    #[derive(Clone, PartialEq, Serialize, Deserialize)]
     struct Account {
         version: u32,
     }
@@ -281,12 +339,6 @@ fn in_a_rolling_deploy_a_write_from_either_version_invalidates_both() {
     assert_eq!(versions(), [3, 3]);
 }
 
-fn set_bytes(fleet: &Fleet, key: &str, bytes: &[u8]) {
-    let mut connection = redis::Client::open(fleet.server.url()).unwrap();
-    let mut set = redis::cmd("SET");
-    set.arg(key).arg(bytes).arg("EX").arg(600).exec(&mut connection).unwrap();
-}
-
 #[test]
 fn arbitrary_or_damaged_bytes_are_a_counted_miss_and_get_replaced() {
     let fleet = Fleet::new();
@@ -310,7 +362,7 @@ fn arbitrary_or_damaged_bytes_are_a_counted_miss_and_get_replaced() {
         1 => Just(vec![b'x'; 2 << 20]),
     ];
     let property = |bytes: Vec<u8>| {
-        set_bytes(&fleet, "shop:direct:1", &bytes);
+        fleet.set_bytes("shop:direct:1", &bytes, 600_000);
         let rejects = node.direct_cache().stats().remote_rejects;
         prop_assert_eq!(node.direct(1), Ok(Some(1)));
         prop_assert_eq!(node.direct_cache().stats().remote_rejects, rejects + 1);
@@ -328,31 +380,27 @@ fn the_documented_entry_and_message_are_what_is_read_and_written() {
         .map(|(cell, _)| cell)
         .filter(|cell| cell.bytes().all(|b| b.is_ascii_hexdigit() || b == b' '))
         .collect();
-    let golden: Vec<u8> = hex
-        .replace(' ', "")
-        .as_bytes()
-        .chunks(2)
-        .map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap())
-        .collect();
+    let golden = from_hex(&hex);
 
     let fleet = Fleet::new();
-    fleet.server.run::<()>(&["MSET", "shop:#generation", "a", "shop:user#generation", "b"]);
+    let start = ["after", "0-0", "from", "", "c1", ""];
+    fleet.server.run::<()>(&[&["XADD", STREAM, "5-1"], &start[..]].concat());
     let users = first::Users(fleet.node());
     users.user(7);
     fleet.wait_for_fill("shop:user:7");
     let written: Vec<u8> = fleet.server.run(&["GET", "shop:user:7"]);
     // The token is random, and the checksum covers it.
-    let fixed = |entry: &[u8]| [&entry[..11], &entry[19..entry.len() - 8]].concat();
+    let fixed = |entry: &[u8]| [&entry[..3], &entry[11..entry.len() - 8]].concat();
     assert!(golden.len() > 27 && fixed(&written) == fixed(&golden), "{written:02x?}");
 
-    set_bytes(&fleet, "shop:user:7", &golden);
+    fleet.set_bytes("shop:user:7", &golden, 60_000);
     let reader = first::Users(fleet.node());
     assert_eq!((reader.user(7).unwrap().version, reader.0.loads()), (1, 0));
 
-    users.0.save(7);
-    let messages: Vec<(String, Vec<String>)> = fleet.server.run(&["XRANGE", STREAM, "-", "+"]);
-    let [(start, _), (_, fields)] = &messages[..] else {
-        panic!("{messages:?}");
-    };
-    assert_eq!(fields, &["after", start, "from", &fields[3], "c1", "label:7 row:7 direct:7"]);
+    users.user_cache().invalidate(7).wait().unwrap();
+    let fields = fleet.messages().pop().unwrap();
+    let call = &golden[59..91];
+    let expected: [&[u8]; _] =
+        [b"after", b"5-1", b"from", &fields[3], b"c1", b"user:7", b"c2", call];
+    assert_eq!(fields[..8], expected);
 }

@@ -82,7 +82,7 @@ fn a_write_to_an_unknown_key_opens_every_nodes_guard() {
     node.get(1);
     fleet.node().insert_and_lose_the_id(ABSENT).unwrap_err();
     node.catch_up();
-    assert_eq!((node.get(ABSENT), node.row_cache().peek(1)), (Some(1), Some(Some(1))));
+    assert_eq!((node.get(ABSENT), node.row_cache().peek(1)), (Some(1), None));
 }
 
 #[test]
@@ -186,6 +186,7 @@ fn a_write_to_an_oversized_key_is_not_hidden_and_clears_nothing() {
     assert_eq!(node.named(&long), None);
     fleet.node().named_cache().invalidate(&long).wait().unwrap();
     node.catch_up();
+    assert_eq!(node.named("eve"), None);
     assert_eq!(node.named(&long), Some(long.len()));
     assert_eq!(node.named_cache().peek("ada"), Some(Some(3)));
 }

@@ -11,7 +11,7 @@ use crate::support::*;
 
 impl Node {
     #[cache_evict(self.row(id))]
-    fn save_and_panic(&self, id: u32) {
+    pub fn save_and_panic(&self, id: u32) {
         panic!("the write to {id} may yet commit");
     }
 
@@ -110,8 +110,7 @@ fn a_reply_that_an_invalidation_overtakes_is_not_kept() {
     writer.save(2);
     eventually("the messages arrive", || reader.row_cache().peek(2).is_none());
     proxy.restore();
-    assert_eq!(call.join().unwrap(), Some(1));
-    assert_eq!(reader.get(1), Some(2));
+    assert_eq!((call.join().unwrap(), reader.get(1)), (Some(2), Some(2)));
 }
 
 #[test]
@@ -148,8 +147,9 @@ fn a_method_cannot_refill_redis_from_a_lagging_nodes_copy_of_another() {
     lagging.get(1);
     proxy.hold(Traffic::Stream);
     fleet.node().save(1);
+    let reads = fleet.calls("mget");
     let call = lagging.spawn(|node| node.label(1));
-    eventually("it has the lease", || fleet.kind("shop:label:1").is_some());
+    eventually("it has asked Redis", || fleet.calls("mget") > reads);
     proxy.restore();
     assert_eq!(call.join().unwrap(), Ok(Some("v2".into())));
     assert_eq!(fleet.node().label(1), Ok(Some("v2".into())));
@@ -250,7 +250,7 @@ fn a_write_outlives_its_receipt_and_its_cache() {
 fn a_value_that_panics_as_it_is_dropped_stops_no_other_invalidation() {
     static ARMED: AtomicBool = AtomicBool::new(false);
 
-    #[derive(Clone, Serialize, Deserialize)]
+    #[derive(Clone, PartialEq, Serialize, Deserialize)]
     struct Bomb(u32);
 
     impl Drop for Bomb {
@@ -260,17 +260,20 @@ fn a_value_that_panics_as_it_is_dropped_stops_no_other_invalidation() {
     }
 
     #[cacheable(remote = "bomb", cache = cache, skip(cache))]
-    fn bomb(cache: &Cache) -> Option<Bomb> {
+    fn bomb(cache: &Cache, _id: u32) -> Option<Bomb> {
         Some(Bomb(0))
     }
 
     let fleet = Fleet::new();
     let node = fleet.node();
-    bomb(&node.cache);
+    // Entries are freed several at a time.
+    (0..200).for_each(|id| drop(bomb(&node.cache, id)));
+    fleet.wait_for_fill("shop:bomb:199");
     node.get(1);
     fleet.table.write(1);
     ARMED.store(true, SeqCst);
     fleet.cache().clear().wait().unwrap();
     eventually("the other method is cleared", || node.row_cache().peek(1).is_none());
-    assert_eq!((node.get(1), ARMED.load(SeqCst)), (Some(2), false));
+    eventually("a value has panicked", || !ARMED.load(SeqCst));
+    assert_eq!(node.get(1), Some(2));
 }

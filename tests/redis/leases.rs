@@ -84,6 +84,18 @@ fn a_lease_is_renewed_while_its_load_runs() {
     assert_eq!((call.join().unwrap(), b.loads()), (Some(1), 0));
 }
 
+#[test]
+fn a_load_that_outlasts_lock_timeout_lets_go_of_its_lease() {
+    #[cacheable(remote = "slow", lock_timeout = "1s", cache = node.cache, skip(node))]
+    fn slow(node: &Node, id: u32) -> Option<u32> {
+        node.load(|| Some(id)).unwrap()
+    }
+    let fleet = Fleet::new();
+    let load = fleet.node().stall(|node| slow(node, 1));
+    eventually("the lease goes", || fleet.kind("shop:slow:1").is_none());
+    assert_eq!(load.finish(), Some(1));
+}
+
 /// Only a release, and not the lease's own expiry, deletes the key.
 #[track_caller]
 fn assert_released(fleet: &Fleet, key: &str, end_the_load: impl FnOnce()) {

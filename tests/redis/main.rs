@@ -2,6 +2,9 @@
 
 mod batches;
 mod connecting;
+mod dependencies;
+mod deploys;
+mod feeds;
 mod format;
 mod guards;
 mod invalidation;

@@ -1,5 +1,8 @@
 //! Redis fails in every way it can, and no call does.
 
+use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
+
 use cacheable_runtime::{Limits, RedisError, Unavailable, cacheable};
 use futures::FutureExt;
 
@@ -123,6 +126,51 @@ fn a_restart_from_an_old_snapshot_revives_nothing() {
 }
 
 #[test]
+fn an_old_entry_that_comes_back_without_its_stream_is_not_taken() {
+    let fleet = Fleet::new();
+    let node = fleet.node();
+    node.get(1);
+    fleet.wait_for_fill("shop:row:1");
+    let old: Vec<u8> = fleet.server.run(&["GET", "shop:row:1"]);
+    fleet.node().save(1);
+    for node in [node, fleet.node()] {
+        node.catch_up();
+        fleet.set_bytes("shop:row:1", &old, 60_000);
+        assert_eq!(node.get(1), Some(2));
+        fleet.wait_for_fill("shop:row:1");
+    }
+}
+
+#[test]
+fn an_idle_server_that_wakes_once_a_second_is_not_taken_for_dead() {
+    let server = RedisServer::with_config("hz 1\ndynamic-hz no");
+    let node = Node::connected(&format!("{}?timeout_ms=400", server.url()), Table::new());
+    let start = Instant::now();
+    eventually("several waits have run out", || {
+        assert_eq!(node.cache.redis_problems(), []);
+        start.elapsed() > Duration::from_secs(3)
+    });
+}
+
+#[test]
+fn a_node_that_falls_behind_a_burst_drops_its_copies_and_says_so() {
+    let fleet = Fleet::new();
+    let (reader, proxy) = fleet.proxied_node();
+    reader.get(1);
+    proxy.hold(proxy::Traffic::Stream);
+    let writer = fleet.node();
+    for first in (1000..21_000).step_by(1000) {
+        (first..first + 1000).for_each(|id| drop(writer.row_cache().invalidate(id)));
+        writer.cache.flush().wait().unwrap();
+    }
+    writer.save(1);
+    proxy.slow_down(Duration::from_millis(400));
+    proxy.restore();
+    eventually("the copy goes", || reader.row_cache().peek(1).is_none());
+    assert_reported(&reader.cache, "fell behind");
+}
+
+#[test]
 fn a_full_redis_still_serves_and_invalidates() {
     let fleet = Fleet::new();
     let (a, b) = (fleet.node(), fleet.node());
@@ -230,6 +278,19 @@ fn too_many_writes_in_an_outage_become_one_clear() {
     assert_eq!(fleet.server.run::<u32>(&["XLEN", STREAM]), messages + 1);
     assert_eq!(reader.get(1), Some(2));
     assert_eq!((writer.get(1), writer.row_cache().stats().remote_hits), (Some(2), 1));
+}
+
+#[test]
+fn the_doubt_of_one_write_does_not_spread_when_the_writes_become_one() {
+    let fleet = Fleet::new();
+    let (writer, proxy) = cut_off(&fleet);
+    std::panic::catch_unwind(AssertUnwindSafe(|| writer.save_and_panic(1))).unwrap_err();
+    (2..=10_002).for_each(|id| drop(writer.row_cache().invalidate(id)));
+    proxy.restore();
+    let reader = fleet.node();
+    reader.hear_from(&writer);
+    assert_eq!(([1, 1, 3, 3].map(|id| reader.get(id)), reader.loads()), ([Some(1); 4], 3));
+    fleet.wait_for_fill("shop:row:3");
 }
 
 #[test]

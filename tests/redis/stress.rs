@@ -7,8 +7,11 @@
 //!
 //! `CACHEABLE_REDIS_STRESS_OPERATIONS` sets how many each thread makes in each round.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
+
+use cacheable_runtime::{cache_evict, cache_transaction, cacheable};
 
 use crate::support::process::{Process, in_each_process};
 use crate::support::proxy::Proxy;
@@ -21,6 +24,44 @@ fn operations_per_thread() -> u64 {
     std::env::var("CACHEABLE_REDIS_STRESS_OPERATIONS").map_or(200, |count| count.parse().unwrap())
 }
 
+thread_local!(static VIEWER: Cell<u32> = const { Cell::new(0) });
+
+impl Node {
+    fn view(&self, viewer: u32, id: u32) -> Option<u32> {
+        VIEWER.set(viewer);
+        self.viewed(id)
+    }
+
+    /// Kept only in Redis.
+    #[cacheable(remote = "viewed",
+        reads(Row { id }), tenant = 7, key(viewer: u32 = VIEWER.get()), local_ttl = "0s", lock = false)]
+    fn viewed(&self, id: u32) -> Option<u32> {
+        self.table.read(id)
+    }
+
+    /// What is built on these is left for the cache to work out.
+    #[cache_evict(self.row(id), self.direct(id), self.found(id), self.viewed(id))]
+    fn save_by_calls(&self, id: u32) -> u32 {
+        self.table.write(id)
+    }
+
+    #[cache_transaction]
+    fn save_in_a_transaction(&self, id: u32) -> u32 {
+        self.cache.clear_tenant(7);
+        self.change(id);
+        self.page(id);
+        self.save_by_calls(id)
+    }
+
+    fn save_in_any_way(&self, id: u32, way: u8) -> u32 {
+        match way {
+            0 => self.change(id),
+            1 => self.save_in_a_transaction(id),
+            _ => self.save_by_calls(id),
+        }
+    }
+}
+
 fn version_in(label: Option<String>) -> Option<u32> {
     label?.strip_prefix('v')?.parse().ok()
 }
@@ -31,7 +72,7 @@ fn operate(node: &Node, written: &[AtomicU32], random: &mut fastrand::Rng) -> bo
     let floor = Some(written[id as usize].load(SeqCst));
     match random.u32(..100) {
         0..8 => {
-            let version = node.save(id);
+            let version = node.save_in_any_way(id, random.u8(..4));
             written[id as usize].fetch_max(version, SeqCst);
             if node.cache.flush().wait().is_ok() {
                 node.table.confirm(id, version);
@@ -47,6 +88,8 @@ fn operate(node: &Node, written: &[AtomicU32], random: &mut fastrand::Rng) -> bo
             node.direct(id).unwrap() < floor
         }
         35..55 => version_in(node.label(id).unwrap()) < floor,
+        65..75 => node.page(id) < floor,
+        75..85 => node.view(random.u32(..2), id) < floor.max(node.table.confirmed(id)),
         55..65 => node.rows(&[random.u32(1..=ROWS), id]).unwrap().remove(&id) < floor,
         _ => node.get(id) < floor,
     }
@@ -62,7 +105,8 @@ fn obey(node: &Node, order: &str) -> String {
             node.catch_up();
             let is_stale = |&id: &u32| {
                 let label = version_in(node.label(id).unwrap());
-                [node.get(id), node.direct(id).unwrap(), label] != [node.table.read(id); 3]
+                let (direct, view) = (node.direct(id).unwrap(), node.view(1, id));
+                [node.get(id), direct, label, node.page(id), view] != [node.table.read(id); 5]
             };
             (1..=ROWS).filter(is_stale).count()
         }
@@ -181,9 +225,27 @@ fn no_read_is_stale_while_a_cluster_moves_slots() {
     let cluster = RedisCluster::start();
     let mut stress = Stress::start([(); 3].map(|()| cluster.url()));
     stress.round("slots moved", |more_writes| {
-        let keys = ["row:1", "label:2", "direct:3", "row#generation", "#writes{cacheable}"];
+        let keys = ["row:1", "label:2", "direct:3", "page:4", "#writes{cacheable}"];
         for key in keys {
             cluster.move_slot_of(&format!("shop:{key}"), more_writes);
         }
+    });
+}
+
+#[test]
+fn no_read_is_stale_through_a_sentinel_failover() {
+    in_each_process(obey);
+    let mut group = RedisSentinel::start();
+    let mut stress = Stress::start([(); 3].map(|()| group.url()));
+    stress.round("master killed", |more_writes| {
+        // Redis may lose what its replica has not been sent, and `ttl` is then the bound.
+        group.master.run::<()>(&["CLIENT", "PAUSE", "60000", "WRITE"]);
+        group.master.run::<()>(&["WAIT", "1", "0"]);
+        more_writes();
+        group.master.kill();
+        eventually("all have moved", || {
+            let clients = group.replica.try_run::<String>(&["CLIENT", "LIST"]);
+            clients.is_ok_and(|clients| clients.matches("cmd=xread").count() == 3)
+        });
     });
 }

@@ -84,11 +84,14 @@ fn reads_and_writes_go_on_while_their_slots_move() {
         assert_eq!((b.get(1), a.get(1)), (Some(version), Some(version)));
     };
     round();
-    for key in ["shop:row:1", "shop:row#generation", STREAM] {
-        cluster.move_slot_of(key, round);
-        round();
-    }
-    assert_eq!((b.loads(), a.loads()), (7, 0));
+    cluster.move_slot_of("shop:row:1", round);
+    round();
+    assert_eq!((b.loads(), a.loads()), (3, 0));
+    // A write has to wait while the stream and its head are apart.
+    b.get(2);
+    cluster.move_slot_of(STREAM, || assert_eq!((a.save(2), a.get(2)), (2, Some(2))));
+    round();
+    assert_eq!(b.get(2), Some(2));
 }
 
 #[test]

@@ -85,7 +85,7 @@ pub fn require_field(rt: &TokenStream, field: &TokenStream) -> TokenStream {
     let (search, owner) = (private("search"), tokens::located_at(field, quote!(Self)));
     quote! {
         let #search = #rt::Search::NEW;
-        #field.__is_found(&#search);
+        let _ = #field.__is_found(&#search);
         #search.require_field::<#owner>();
     }
 }

@@ -44,7 +44,8 @@ impl Emitter<'_> {
         let weighed = options.name("weigh").map(|_| quote!(.weighed()));
         let (schema, types) = (self.schema(), private("types"));
         let new = if schema.is_empty() { quote!(#rt::Setup::new) } else { quote!(#types.setup) };
-        quote!(#new(#name) #schema #(#sizes)* #weighed #remote .describe_keys(#describe))
+        let (key_names, scoping) = (self.key_names(), self.scoping());
+        quote!(#new(#name, #key_names) #schema #scoping #(#sizes)* #weighed #remote .describe_keys(#describe))
     }
 
     /// Calls that set the options which are read on a miss, or for a handle.

@@ -9,7 +9,7 @@ use super::body::{Captures, Wrapper};
 use super::cache::require_field;
 use super::patterns::{Patterns, in_loops};
 use super::{runtime_crate, tuple};
-use crate::parse::{Argument, Flavor, Function, Passing, Target, Targets, variables_in};
+use crate::parse::{Argument, Borrow, Flavor, Function, Passing, Target, Targets, variables_in};
 use crate::sources::is_late;
 use crate::tokens::{self, private};
 
@@ -127,8 +127,16 @@ impl Evictions<'_> {
         // The body still needs the argument.
         let items_of = |items: &Expr| {
             let is_it = |argument: &Argument| matches!(items, Expr::Path(it) if it.path.is_ident(&argument.name));
-            match self.arguments.iter().find(|it| is_it(it)).map(|it| Passing::of(&it.ty)) {
-                Some(Passing::Owned(_)) => quote!(#krate::__expansion::Clone::clone(&#items)),
+            match self
+                .arguments
+                .iter()
+                .find(|it| is_it(it))
+                .map(|it| (Borrow::of(&it.ty), Passing::of(&it.ty)))
+            {
+                Some((Some(Borrow::Mutable(_)), _)) => quote!(&*#items),
+                Some((_, Passing::Owned(_))) => {
+                    quote!(#krate::__expansion::Probe::of(&#items).items(&#items))
+                }
                 _ => quote!(#items),
             }
         };

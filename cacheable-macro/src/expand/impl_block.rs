@@ -9,9 +9,11 @@ use syn::{
 };
 
 use super::bypass::terms;
-use super::{Expansion, beside};
+use super::{Expansion, beside, is_named};
 use crate::method::Place;
-use crate::parse::{Argument, Flavor, Function, Options, Time, types_and_constants, ungroup};
+use crate::parse::{
+    Argument, Flavor, Function, Options, Target, Targets, Time, types_and_constants, ungroup,
+};
 use crate::{check, scope, tokens};
 
 pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
@@ -26,7 +28,10 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
 
     let arguments = Arguments::of(&block);
     let mut homeless = Vec::new();
-    for item in std::mem::take(&mut block.items).into_iter().flat_map(split_on_condition) {
+    for mut item in std::mem::take(&mut block.items).into_iter().flat_map(split_on_condition) {
+        if let (ImplItem::Fn(function), Ok(defaults)) = (&mut item, &defaults) {
+            function.attrs.iter_mut().for_each(|attribute| pass_cache_on(attribute, defaults));
+        }
         let Some((function, own)) = annotated(&item) else {
             block.items.push(item);
             continue;
@@ -54,6 +59,18 @@ pub fn expand(written: &TokenStream, mut block: ItemImpl) -> TokenStream {
     match defaults {
         Ok(_) => quote!(#block #inherent),
         Err(error) => beside(&error, quote!(#block #inherent)),
+    }
+}
+
+/// Gives the patterns of a `#[cache_evict]` the block's `cache`.
+fn pass_cache_on(attribute: &mut Attribute, defaults: &Options) {
+    if let (true, Meta::List(list), Some(cache)) =
+        (is_named(attribute, "cache_evict"), &mut attribute.meta, defaults.expr("cache"))
+        && let Ok(Targets { cache: None, targets, .. }) = syn::parse2(list.tokens.clone())
+        && !Target::patterns(&targets).is_empty()
+    {
+        let written = &list.tokens;
+        list.tokens = quote!(cache = #cache, #written);
     }
 }
 
@@ -96,9 +113,7 @@ fn conditional_attributes(
 /// An annotated method without its attribute, and that attribute's options.
 pub fn annotated(item: &impl ToTokens) -> Option<(Function, TokenStream)> {
     let mut function: Function = syn::parse2(item.to_token_stream()).ok()?;
-    let position = function.attrs.iter().position(|attribute| {
-        attribute.path().segments.last().is_some_and(|last| last.ident == "cacheable")
-    })?;
+    let position = function.attrs.iter().position(|it| is_named(it, "cacheable"))?;
     let options = match function.attrs.remove(position).meta {
         Meta::Path(_) => TokenStream::new(),
         Meta::List(list) => list.tokens,

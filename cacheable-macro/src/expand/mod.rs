@@ -21,7 +21,7 @@ mod types;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
-use syn::{Error, Path, Result, Token};
+use syn::{Attribute, Error, Path, Result, Token};
 
 use crate::check;
 use crate::method::{Method, Place, handle_name};
@@ -145,7 +145,7 @@ impl Expansion {
 }
 
 fn method(function: Function, options: Options, place: Place) -> Result<Expansion> {
-    let method = Method::new(function, options, place);
+    let method = Method::new(with_transaction_inside(function)?, options, place);
     check::method(&method)?;
     let emitter = Emitter::new(&method);
     let function = match (&method.function.body, method.options.batch()) {
@@ -155,6 +155,21 @@ fn method(function: Function, options: Options, place: Place) -> Result<Expansio
     };
     let handle = if method.has_handle() { emitter.handle() } else { Vec::new() };
     Ok(Expansion { function, handle })
+}
+
+/// Left for the compiler to expand later, a transaction would enclose the lookup and bypass it.
+fn with_transaction_inside(mut function: Function) -> Result<Function> {
+    let position = function.attrs.iter().position(|it| is_named(it, "cache_transaction"));
+    let (Some(position), Some(body)) = (position, &mut function.body) else { return Ok(function) };
+    let (attribute, statements) = (function.attrs.remove(position), &body.statements);
+    // That keeps its import in use.
+    body.statements = quote!(#attribute fn _transaction() {} #statements);
+    let options = attribute.meta.require_list().map(|list| list.tokens.clone()).unwrap_or_default();
+    syn::parse2(evict::transaction(&function, &syn::parse2(options)?))
+}
+
+fn is_named(attribute: &Attribute, name: &str) -> bool {
+    attribute.path().segments.last().is_some_and(|last| last.ident == name)
 }
 
 struct Emitter<'a> {

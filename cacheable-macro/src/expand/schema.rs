@@ -6,6 +6,7 @@ use syn::{Expr, Ident};
 
 use super::patterns::{Patterns, in_loops};
 use super::{Emitter, tuple};
+use crate::method::Method;
 use crate::parse::{Argument, Passing, Target};
 use crate::sources::Source;
 use crate::tokens::private;
@@ -35,6 +36,36 @@ impl Emitter<'_> {
         let (views, tenant, reads) =
             ((!views.is_empty()).then(|| quote!(.views())), self.tenant(), self.reads());
         quote!(#tenant #row #views #reads)
+    }
+
+    /// A word for each part that says which row is meant, in the order in which they are hashed.
+    pub fn key_names(&self) -> String {
+        let method = self.method;
+        let is_tenant = |position| {
+            method
+                .options
+                .tenant()
+                .is_some_and(|it| method.source_of(it) == Source::Bound(position))
+        };
+        let bound = method.bound_values().into_iter().enumerate();
+        let row = bound.filter(|&(position, part)| method.names_row(part) && !is_tenant(position));
+        let row = row
+            .map(|(_, part)| part.to_token_stream().to_string().replace(char::is_whitespace, ""));
+        let arguments = method.key_arguments().map(|it| &it.name);
+        let passed = arguments.chain(method.key_parts().1.into_iter().map(|it| &it.name));
+        let passed = passed.map(|name| format!("_{}", name.to_string().trim_start_matches('_')));
+        row.chain(passed).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn scoping(&self) -> Option<TokenStream> {
+        let (Method { function, options, .. }, rt) = (self.method, &self.rt);
+        let is_stated = ["key", "tenant"].iter().any(|option| options.name(option).is_some())
+            || options.skip.iter().any(|name| name == "self")
+            || function.receiver().is_none();
+        match self.method.inferred_parts().is_empty() {
+            false => Some(quote!(.scoping(#rt::Scoping::Inferred))),
+            true => (!is_stated).then(|| quote!(.scoping(#rt::Scoping::Unstated))),
+        }
     }
 
     fn bound_pattern(&self) -> TokenStream {

@@ -22,9 +22,9 @@ pub fn expand(Table { ident, generics, name, columns, runtime }: &Table) -> Toke
         tokens::located_at(ty, quote!(#rt::Field::<#value_type>::named(#name)))
     });
     quote! {
-        #[allow(dead_code, private_interfaces, private_bounds, unreachable_pub, unnameable_types)]
-        #[allow(missing_debug_implementations, missing_docs, clippy::type_complexity)]
+        #[allow(dead_code, private_interfaces, private_bounds)]
         const _: () = {
+            #[doc(hidden)]
             pub struct #by #generics #where_clause {
                 #(pub #fields: #rt::Field<#types>,)*
                 __table: #rt::PhantomData<fn() -> *const #ident #arguments>,

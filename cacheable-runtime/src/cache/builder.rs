@@ -1,4 +1,6 @@
 use std::fmt;
+#[cfg(feature = "redis")]
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cache;
@@ -42,8 +44,8 @@ impl CacheBuilder {
         self
     }
 
-    /// Shares the entries of methods that have `remote` with every cache that has the same Redis
-    /// and `namespace`. Give each database a namespace of its own.
+    /// Shares every write, and the entries of methods that have `remote`, with the caches that have the
+    /// same Redis and `namespace`. Give each database a namespace of its own.
     #[cfg(feature = "redis")]
     pub fn redis(mut self, redis: &Redis, namespace: &str) -> Self {
         self.redis = Some((redis.clone(), namespace.to_owned()));
@@ -62,7 +64,8 @@ impl CacheBuilder {
         context.alerts = self.alerts;
         #[cfg(feature = "redis")]
         if let Some((redis, namespace)) = self.redis {
-            context.namespace = Some(Namespace::new(&redis, &namespace));
+            context.namespace =
+                Some(Namespace::new(&redis, &namespace, Arc::clone(&context.tracker)));
         }
         context.feed = self.feed.map(|sink| sink.attach(Box::new(context.clone())));
         Cache::with(context)

@@ -13,7 +13,7 @@ pub use global::GlobalInUse;
 use crate::dependency::scope;
 use crate::engine::write::{PatternWrite, as_one_step};
 use crate::engine::{AnyMethod, Context, Method, Setup};
-use crate::pattern::{ANY_TABLE, Calls, Pattern, Rows, tenant_digest};
+use crate::pattern::{Calls, Pattern, Rows, tenant_digest};
 use crate::shard::step::Certainty;
 use crate::stats::CacheStats;
 use crate::sync::barrier;
@@ -80,8 +80,7 @@ impl Cache {
     pub fn clear(&self) -> Receipt {
         let mut targets: Vec<_> = self.methods().into_iter().map(|it| it.clearing(0)).collect();
         // These reach the methods that are first used meanwhile, and those of other nodes.
-        let everything = [Pattern::of(ANY_TABLE), Calls::of_every_method()];
-        targets.push(Box::new(PatternWrite::new(self.context(), everything.into())));
+        targets.push(Box::new(PatternWrite::new(self.context(), Pattern::everything().into())));
         as_one_step(targets, Certainty::Finished)
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct Basis {
     pub quality: Quality,
     /// How many levels of cached calls it was built on.
     pub depth: u8,
+    /// One of the calls right inside it has a tenant, or another key part that nobody passed.
+    pub has_scoped_call: bool,
 }
 
 #[derive(Clone)]
@@ -45,7 +47,27 @@ pub(crate) struct Part {
     pub since: Seq,
     pub patterns: Vec<Pattern>,
     /// On that tracker's clock.
+    pub deadlines: Deadlines,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Deadlines {
+    /// Earlier than the other only for a value that is due for a refresh by then.
     pub fresh_until: Nanos,
+    pub expires_at: Nanos,
+}
+
+impl Deadlines {
+    pub fn at(end: Nanos) -> Self {
+        Self { fresh_until: end, expires_at: end }
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        Self {
+            fresh_until: self.fresh_until.min(other.fresh_until),
+            expires_at: self.expires_at.min(other.expires_at),
+        }
+    }
 }
 
 impl Basis {
@@ -58,7 +80,12 @@ impl Basis {
         let known = self.parts.iter().position(|part| Arc::ptr_eq(&part.tracker, tracker));
         let position = known.unwrap_or_else(|| {
             let tracker = Arc::clone(tracker);
-            self.parts.push(Part { tracker, since, patterns: Vec::new(), fresh_until: NEVER });
+            self.parts.push(Part {
+                tracker,
+                since,
+                patterns: Vec::new(),
+                deadlines: Deadlines::at(NEVER),
+            });
             self.parts.len() - 1
         });
         let part = &mut self.parts[position];
@@ -67,9 +94,9 @@ impl Basis {
     }
 
     /// Says for how long the value itself is fresh.
-    pub fn lasting_until(mut self, tracker: &Arc<Tracker>, fresh_until: Nanos) -> Self {
+    pub fn lasting_until(mut self, tracker: &Arc<Tracker>, end: Nanos) -> Self {
         let part = self.part(tracker, Seq::MAX);
-        part.fresh_until = part.fresh_until.min(fresh_until);
+        part.deadlines = part.deadlines.min(Deadlines::at(end));
         self
     }
 
@@ -77,9 +104,9 @@ impl Basis {
     pub fn build_on(&mut self, inner: &Self) {
         self.quality = self.quality.max(inner.quality);
         self.depth = self.depth.max(inner.depth.saturating_add(1));
-        for Part { tracker, since, patterns, fresh_until } in &inner.parts {
+        for Part { tracker, since, patterns, deadlines } in &inner.parts {
             let part = self.part(tracker, *since);
-            part.fresh_until = part.fresh_until.min(*fresh_until);
+            part.deadlines = part.deadlines.min(*deadlines);
             part.patterns.extend_from_slice(patterns);
             if part.patterns.len() > 2 * MAX_PATTERNS {
                 simplify(&mut part.patterns, MAX_PATTERNS);
@@ -94,23 +121,24 @@ impl Basis {
         self.parts.iter_mut().for_each(|part| simplify(&mut part.patterns, limit));
     }
 
-    /// The cap that it puts on a life which starts `now`, on the clock of `tracker`. That comes up to
-    /// a tenth early, or all the pages that are built on one setting would expire at once.
-    pub fn inherited_cap(&self, tracker: &Arc<Tracker>, now: Nanos) -> Nanos {
-        let left = self.parts.iter().filter(|part| part.fresh_until != NEVER).map(|part| {
+    /// The caps that it puts on a life which starts `now`, on the clock of `tracker`. They come up to a
+    /// tenth early, or all the pages that are built on one setting would expire at once.
+    pub fn inherited(&self, tracker: &Arc<Tracker>, now: Nanos) -> Deadlines {
+        let early = if self.depth <= LEVELS_WITH_JITTER { fastrand::f64() / 10.0 } else { 0.0 };
+        let of_part = |part: &Part| {
             let is_own = Arc::ptr_eq(&part.tracker, tracker);
-            part.fresh_until.saturating_sub(if is_own {
-                now
-            } else {
-                part.tracker.clock.precise_now()
-            })
-        });
-        let jitter = |left| if self.depth <= LEVELS_WITH_JITTER { left / 10 } else { 0 };
-        match left.min() {
-            _ if self.quality != Quality::Sound => 0,
-            Some(left) => now.saturating_add(left - fastrand::u64(..=jitter(left))),
-            None => NEVER,
-        }
+            let there = if is_own { now } else { part.tracker.clock.precise_now() };
+            let here = |deadline: Nanos| match deadline.saturating_sub(there) {
+                _ if deadline == NEVER => NEVER,
+                left => now.saturating_add(left - (left as f64 * early) as Nanos),
+            };
+            Deadlines {
+                fresh_until: here(part.deadlines.fresh_until),
+                expires_at: here(part.deadlines.expires_at),
+            }
+        };
+        let latest = if self.quality == Quality::Sound { NEVER } else { 0 };
+        self.parts.iter().map(of_part).fold(Deadlines::at(latest), Deadlines::min)
     }
 
     /// Whether a write that has finished is already certain to keep it from being stored.

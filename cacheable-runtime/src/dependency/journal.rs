@@ -2,7 +2,7 @@
 //!
 //! Adding one only appends it. The reads of each shape, which is a table and a set of columns, have a
 //! summary of their own that catches up when it is asked. A write that no longer fits counts as one
-//! to its whole table, so forgetting it costs loads and never a wrong answer.
+//! to its whole table or method, so forgetting it costs loads and never a wrong answer.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hasher};
@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::quality::RandomState;
 use smallvec::SmallVec;
 
-use crate::pattern::{ANY_TABLE, Digests, Mask, Pattern, TableId, masked};
+use crate::pattern::{ANY_TABLE, CALLS, Digests, Mask, Pattern, TableId, masked};
 
 /// What is kept of a write. The default stands for none.
 pub(crate) trait Stamp: Copy + Default {
@@ -18,14 +18,22 @@ pub(crate) trait Stamp: Copy + Default {
     fn join(self, other: Self) -> Self;
 }
 
+/// A write's number.
+impl Stamp for u64 {
+    fn join(self, other: Self) -> Self {
+        self.max(other)
+    }
+}
+
 pub(crate) struct Journal<S> {
     capacity: usize,
     writes: VecDeque<(Pattern, S)>,
     /// The number of the first of the `writes`.
     first: u64,
-    forgotten: HashMap<TableId, S, RandomState>,
-    /// Of all tables together.
-    forgotten_rows: S,
+    /// By `Pattern::group`.
+    forgotten: HashMap<Pattern, S, RandomState>,
+    /// Those of calls together, and those of rows.
+    all_forgotten: [S; 2],
     summaries: HashMap<(TableId, Digests), Summary<S>, RandomState>,
 }
 
@@ -46,7 +54,7 @@ impl<S: Stamp> Journal<S> {
             writes: VecDeque::new(),
             first: 0,
             forgotten: HashMap::default(),
-            forgotten_rows: S::default(),
+            all_forgotten: Default::default(),
             summaries: HashMap::default(),
         }
     }
@@ -59,19 +67,18 @@ impl<S: Stamp> Journal<S> {
         self.writes.push_back((write, stamp));
     }
 
-    /// Notes a write to all of a table, which takes no room.
-    pub fn push_table(&mut self, write: &Pattern, stamp: S) {
-        let joined = self.forgotten.entry(write.table).or_default();
+    /// Notes a write to all of a pattern's table or method, which takes no room.
+    pub fn push_group(&mut self, write: &Pattern, stamp: S) {
+        let joined = self.forgotten.entry(write.group()).or_default();
         *joined = joined.join(stamp);
-        if write.is_of_rows() {
-            self.forgotten_rows = self.forgotten_rows.join(stamp);
-        }
+        let all = &mut self.all_forgotten[usize::from(write.is_of_rows())];
+        *all = all.join(stamp);
     }
 
     fn forget_oldest(&mut self) {
         if let Some((write, stamp)) = self.writes.pop_front() {
             self.first += 1;
-            self.push_table(&write, stamp);
+            self.push_group(&write, stamp);
         }
     }
 
@@ -87,17 +94,17 @@ impl<S: Stamp> Journal<S> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Pattern, S)> {
-        let forgotten = self.forgotten.iter().map(|(&table, &stamp)| (Pattern::of(table), stamp));
+        let forgotten = self.forgotten.iter().map(|(group, &stamp)| (group.clone(), stamp));
         forgotten.chain(self.writes.iter().cloned())
     }
 
     /// All the writes that reach `read`, joined.
     pub fn reaching(&mut self, read: &Pattern) -> S {
-        let of = |table| self.forgotten.get(&table).copied().unwrap_or_default();
-        let forgotten = match read.table {
-            ANY_TABLE => self.forgotten_rows,
-            table if read.is_of_rows() => of(table).join(of(ANY_TABLE)),
-            table => of(table),
+        let of = |group: &_| self.forgotten.get(group).copied().unwrap_or_default();
+        let widest = Pattern::of(if read.is_of_rows() { ANY_TABLE } else { CALLS });
+        let forgotten = match read.group() {
+            group if group == widest => self.all_forgotten[usize::from(read.is_of_rows())],
+            group => of(&group).join(of(&widest)),
         };
         if self.writes.is_empty() {
             return forgotten;

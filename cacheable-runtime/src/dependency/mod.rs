@@ -21,7 +21,7 @@ pub(crate) mod scope;
 mod trace;
 mod tracker;
 
-pub(crate) use basis::{Basis, Quality};
+pub(crate) use basis::{Basis, Deadlines, Quality};
 pub(crate) use cap::{Coverage, Doubt, settling_cap};
 pub(crate) use fence::WriteFence;
 pub(crate) use index::{Owner, RowId};

@@ -37,6 +37,10 @@ impl Trace {
         self.state.lock().basis.build_on(inner);
     }
 
+    pub fn note_scoped_call(&self) {
+        self.state.lock().basis.has_scoped_call = true;
+    }
+
     pub fn spoil(&self, quality: Quality) {
         self.build_on(&Basis::of_quality(quality));
     }
@@ -49,8 +53,11 @@ impl Trace {
         let _expected = self.state.lock().pending.remove(&load);
     }
 
-    pub fn quality(&self) -> Quality {
-        self.state.lock().basis.quality
+    /// A value that was built on one tenant's calls is not for others, so it needs a key that tells
+    /// them apart.
+    pub fn quality(&self, is_unscoped: bool) -> Quality {
+        let basis = &self.state.lock().basis;
+        if is_unscoped && basis.has_scoped_call { Quality::Private } else { basis.quality }
     }
 
     /// What each of the load's `entries` depends on.

@@ -319,6 +319,27 @@ impl Tracker {
         }
     }
 
+    /// Notes a write from before this cache had any entry, which may still be settling or in doubt.
+    #[cfg(feature = "redis")]
+    pub fn remember(&self, writes: &[Pattern], age: Nanos, doubt_lasts: Nanos) {
+        let (now, mut state) = (self.clock.now(), self.state.lock());
+        let left = |lasts: Nanos| Some(lasts.saturating_sub(age)).filter(|&left| left > 0);
+        let record = WriteRecord {
+            seq: 0,
+            settled_at: left(self.settle).map_or(0, |left| now.saturating_add(left)),
+        };
+        for write in writes.iter().filter(|_| left(self.settle.max(doubt_lasts)).is_some()) {
+            let doubt = left(doubt_lasts).map(|left| Doubt::new(now, left, write.is_one_call()));
+            self.note(&mut state, write, record, doubt);
+        }
+    }
+
+    /// How long a value may live in all, as far as the feed goes.
+    #[cfg(feature = "redis")]
+    pub fn life_under_feed(&self, patterns: &[Pattern]) -> Nanos {
+        self.state.lock().coverage.as_ref().map_or(NEVER, |feed| feed.cap(patterns, 0))
+    }
+
     /// Forgets old writes.
     pub fn tidy(&self, now: Nanos) {
         let mut state = self.state.lock();

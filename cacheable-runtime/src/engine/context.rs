@@ -10,7 +10,7 @@ use crate::pattern::Pattern;
 #[cfg(feature = "redis")]
 use crate::redis::Namespace;
 use crate::stats::Alerts;
-use crate::tier::Receipt;
+use crate::tier::{Announcement, Fleet, Receipt};
 use crate::time::{Clock, Nanos};
 
 #[derive(Clone)]
@@ -45,6 +45,24 @@ impl Context {
         Self { disabled: true, ..Self::new(Clock::default(), 0) }
     }
 
+    #[inline]
+    pub fn has_other_nodes(&self) -> bool {
+        #[cfg(feature = "redis")]
+        return self.namespace.is_some();
+        #[cfg(not(feature = "redis"))]
+        false
+    }
+
+    /// Adds a write to what the other nodes are to hear. It is in doubt for `hold`.
+    #[inline]
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub fn announce(&self, patterns: &[Pattern], hold: Nanos, announcement: &mut Announcement) {
+        #[cfg(feature = "redis")]
+        if let Some(namespace) = &self.namespace {
+            namespace.announce(patterns, hold, announcement);
+        }
+    }
+
     /// Whether writes from elsewhere may be failing to arrive.
     #[inline]
     pub fn is_cut_off(&self) -> bool {
@@ -67,5 +85,13 @@ impl Fed for Context {
 
     fn tables(&self) -> Vec<&'static str> {
         self.sweeper.methods().iter().flat_map(|method| method.tables()).copied().collect()
+    }
+
+    fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        #[cfg(feature = "redis")]
+        if let Some(namespace) = &self.namespace {
+            return Some(Arc::<Namespace>::clone(namespace));
+        }
+        None
     }
 }

@@ -10,6 +10,7 @@ use crate::pattern::{ANY_TABLE, Pattern};
 use crate::shard::Freshness;
 use crate::stats::{Counter, Describe};
 use crate::table::{Item, Pinned, PinnedItem};
+use crate::tier::Local;
 use crate::time::Nanos;
 use crate::types::{Key, View};
 

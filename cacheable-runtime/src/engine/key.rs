@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::miss::{Claim, Need};
-use super::write::{MethodWrite, PreloadId, Target};
+use super::write::{MethodWrite, PreloadId, Target, Written};
 use super::{Core, Method, Options};
 use crate::pattern::{Pattern, Patterns};
 use crate::shard::{Aging, Candidate, Freshness};
 use crate::table::Item;
-use crate::tier::Written;
+use crate::tier::Asked;
+use crate::tier::Local;
 use crate::time::Nanos;
 use crate::types::{AnyValue, Key, Stored, ValueRef, ValueSlot, View, copy_of};
 
@@ -17,8 +18,8 @@ pub(crate) trait AnyKey {
     fn core(&self) -> &Core;
     /// The key as an alert shows it.
     fn describe(&self) -> Option<String>;
-    /// What the key goes by in Redis, if it can go there.
-    fn text(&self) -> Option<String>;
+    /// What to ask Redis for, if the key can go there.
+    fn asked(&self) -> Option<Asked>;
     fn call(&self) -> Pattern;
     /// The patterns in `reads`.
     fn reads(&self, value: ValueRef<'_>) -> Patterns;
@@ -64,8 +65,10 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
         self.method.describe(self.key.1)
     }
 
-    fn text(&self) -> Option<String> {
-        self.method.tier.as_ref()?.text_of(self.key, &self.core().meter)
+    fn asked(&self) -> Option<Asked> {
+        let text = self.method.tier.as_ref()?.text_of(self.key, &self.core().meter)?;
+        let patterns = [self.call()].into_iter().chain(self.reads(None)).collect();
+        Some(Asked { text, patterns, has_reads: self.core().has_reads })
     }
 
     fn call(&self) -> Pattern {

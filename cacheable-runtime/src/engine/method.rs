@@ -2,24 +2,22 @@
 
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::quality::RandomState;
 
 use super::miss::InFlight;
 use super::schema::HiddenSchema;
-use super::write::{MethodWrite, Preloads, Target};
-use super::{Context, DescribeKey, Setup};
+use super::write::{MethodWrite, Preloads, Target, Written};
+use super::{Context, DescribeKey, Scoping, Setup};
 use crate::dependency::{Dependent, Owner, Quality, scope};
 use crate::guard::{Guards, Interest};
-use crate::pattern::{Calls, table_id};
+use crate::pattern::{Calls, KeyColumn, table_id};
 use crate::shard::Shards;
 use crate::stats::{Counter, Meter, Stats};
 use crate::sync::atomic::AtomicBool;
 use crate::table::{ItemType, Urgency};
-use crate::tier::{Fetch, Tier, Written};
+use crate::tier::{Asked, Fetch, Terms, Tier};
 use crate::time::Nanos;
 use crate::types::{Key, Stored, View};
 
@@ -49,7 +47,11 @@ pub(crate) struct Core {
     /// Whether an entry other than the key's own may depend on one of its calls. Until then, a write
     /// of a key leaves the tracker alone.
     pub(super) has_dependents: AtomicBool,
+    /// Whether its body has been seen to make a cached call.
+    pub(super) has_nested: std::sync::atomic::AtomicBool,
+    pub(super) scoping: Scoping,
     pub(super) calls: Calls,
+    pub(super) key_column: KeyColumn,
 }
 
 impl Core {
@@ -85,7 +87,7 @@ pub(crate) trait AnyMethod: InFlight + Send + Sync {
     /// Frees some of what has expired in one shard, and returns whether there is more.
     fn sweep(&self, shard: usize, now: Nanos) -> bool;
     /// See [`Tier::fetch`]. `None` if there is no second tier.
-    fn fetch<'a>(&'a self, keys: &'a [Option<String>], refresh: Nanos) -> Option<Fetch<'a>>;
+    fn fetch<'a>(&'a self, keys: &'a [Option<Asked>], terms: Terms) -> Option<Fetch<'a>>;
     fn keys_in_doubt(&self, now: Nanos) -> Vec<u64>;
     /// A write to every key.
     fn clearing(self: Arc<Self>, doubt_lasts: Nanos) -> Box<dyn Target>;
@@ -93,13 +95,15 @@ pub(crate) trait AnyMethod: InFlight + Send + Sync {
 
 impl<B: Key, K: Key> Method<B, K> {
     pub fn new(setup: Setup<B, K>, item_type: ItemType, context: &Context) -> Arc<Self> {
-        static METHODS: AtomicU32 = AtomicU32::new(0);
         let method = Arc::new_cyclic(|this: &Weak<Self>| {
             let tier = setup.tier(this.clone(), context);
+            let (calls, key_column) = setup.identity(context);
             let meter = Meter::new(setup.name, context.clock.clone(), context.alerts.clone());
             let (threads, tracker) = (Arc::clone(&meter.threads), Arc::clone(&context.tracker));
             let schema = setup.schema.as_ref();
-            let has_views = schema.is_some_and(|schema| schema.has_views);
+            // Other nodes' writes come without keys, as those to another view do.
+            let has_keyless_writes =
+                context.has_other_nodes() || schema.is_some_and(|schema| schema.has_views);
             Self {
                 shards: Shards::new(setup.bounds, item_type, threads, tracker, this.clone()),
                 hasher: RandomState::default(),
@@ -111,9 +115,13 @@ impl<B: Key, K: Key> Method<B, K> {
                     preloads: Preloads::default(),
                     has_tier: tier.is_some(),
                     has_reads: schema.is_some_and(|schema| schema.tables.is_some()),
-                    is_indexed: has_views || schema.is_some_and(|schema| schema.tenant.is_some()),
-                    has_dependents: AtomicBool::new(has_views),
-                    calls: Calls { method: METHODS.fetch_add(1, Relaxed) },
+                    is_indexed: has_keyless_writes
+                        || schema.is_some_and(|schema| schema.tenant.is_some()),
+                    has_dependents: AtomicBool::new(has_keyless_writes),
+                    has_nested: false.into(),
+                    scoping: setup.scoping,
+                    calls,
+                    key_column,
                 },
                 schema: setup.schema.map(|schema| Box::new(schema) as _),
                 tier,
@@ -143,7 +151,7 @@ impl<B: Key, K: Key> Method<B, K> {
                 .core
                 .has_reads
                 .then(|| self.tables().iter().map(|name| table_id(name)).collect()),
-            has_keyless_writes: self.schema().is_some_and(|schema| schema.has_views),
+            has_keyless_writes: self.has_views() || self.core.context.has_other_nodes(),
         };
         Arc::new(Guards::new(interest, self.core.meter.clock.clone(), self.core.has_tier))
     }
@@ -221,8 +229,8 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
         has_more
     }
 
-    fn fetch<'a>(&'a self, keys: &'a [Option<String>], refresh: Nanos) -> Option<Fetch<'a>> {
-        Some(self.tier.clone()?.fetch(keys, refresh, &self.core.meter))
+    fn fetch<'a>(&'a self, keys: &'a [Option<Asked>], terms: Terms) -> Option<Fetch<'a>> {
+        Some(self.tier.clone()?.fetch(keys, terms, &self.core.meter))
     }
 
     fn keys_in_doubt(&self, now: Nanos) -> Vec<u64> {

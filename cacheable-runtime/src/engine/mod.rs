@@ -16,5 +16,5 @@ pub(crate) use context::Context;
 pub(crate) use hit::Answered;
 pub(crate) use key::AnyKey;
 pub(crate) use method::{AnyMethod, Core, Method};
-pub use options::{DescribeKey, Options, Setup, size};
+pub use options::{DescribeKey, Options, Scoping, Setup, size};
 pub(crate) use scope::{BoundKeys, Scope};

@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Core, Method};
-use crate::dependency::{Basis, Trace};
+use super::{Core, Method, Scoping};
+use crate::dependency::{Basis, Seq, Trace};
 use crate::pattern::{ANY_TABLE, Pattern};
 use crate::shard::Freshness;
 use crate::table::Pinned;
+use crate::tier::Local;
 use crate::types::{Key, View};
 
 impl Core {
@@ -20,6 +21,24 @@ impl Core {
         let (mut basis, tracker) = (Basis::default(), &self.context.tracker);
         basis.part(tracker, tracker.since()).patterns.push(call);
         basis
+    }
+
+    /// What each of a load's `entries` gets from the cached calls that its body made.
+    #[inline(never)]
+    pub(super) fn finish_trace(&self, trace: &Trace, entries: usize) -> Box<Basis> {
+        if !self.has_nested.load(Relaxed) {
+            self.has_nested.store(true, Relaxed);
+        }
+        trace.finish(entries)
+    }
+
+    /// The same for a value that no load brought, which could have made any call.
+    pub(super) fn unknown_calls(&self) -> Option<Basis> {
+        self.has_nested.load(Relaxed).then(|| {
+            let mut basis = Basis::default();
+            basis.part(&self.context.tracker, Seq::MAX).patterns = Pattern::everything().into();
+            basis
+        })
     }
 }
 
@@ -36,17 +55,20 @@ impl<B: Key, K: Key> Method<B, K> {
         let (mut basis, now) = (core.basis_of_call(self.call(key)), core.meter.clock.precise_now());
         let found = self.shards.lock(hash, |shard| {
             let pinned = reader.find(hash, move |stored| <(B, K)>::matches(key, stored))?;
-            let (entry, id) = (pinned.entry(), pinned.entry().id());
+            let id = pinned.entry().id();
             let freshness = shard.store.freshness(id, now);
             if is_used(freshness) {
                 let says_nothing = !shard.store.read_links(id, &mut basis) && !core.has_reads;
                 let own = &mut basis.parts[0];
                 own.patterns.extend(says_nothing.then(|| Pattern::of(ANY_TABLE)));
-                own.fresh_until = entry.fresh_until.load(Relaxed);
+                own.deadlines = shard.store.deadlines(id);
             }
             Some((pinned, freshness))
         });
         trace.build_on(&basis);
+        if core.scoping == Scoping::Inferred {
+            trace.note_scoped_call();
+        }
         found
     }
 }

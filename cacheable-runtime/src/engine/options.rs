@@ -29,6 +29,10 @@ const UNKNOWN_LOAD_TIME: Nanos = 50 * MILLISECOND;
 /// The options that are read once, when a method first uses a `Cache`.
 pub struct Setup<B: Key, K: Key> {
     pub(crate) name: String,
+    /// A word for each part of the key that says which row is meant.
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
+    pub(super) key_names: &'static str,
+    pub(super) scoping: Scoping,
     pub(crate) bounds: Bounds,
     pub(crate) describe_key: Option<DescribeKey<K>>,
     #[cfg(feature = "redis")]
@@ -36,12 +40,25 @@ pub struct Setup<B: Key, K: Key> {
     pub(super) schema: Option<Schema<B, K>>,
 }
 
+/// What a method's key says of whose rows it reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scoping {
+    /// It has a `tenant`, or a value in `reads`, that its callers do not pass.
+    Inferred,
+    /// It has `key(..)`, `tenant = false` or `skip(self)`, or else no `self`.
+    Stated,
+    /// Nothing, although it has `self`.
+    Unstated,
+}
+
 pub type DescribeKey<K> = fn(&<K as crate::types::key::Storable>::Stored) -> String;
 
 impl<B: Key, K: Key> Setup<B, K> {
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, key_names: &'static str) -> Self {
         Self {
             name: name.into(),
+            key_names,
+            scoping: Scoping::Stated,
             bounds: Bounds { values: DEFAULT_CAPACITY, nulls: DEFAULT_CAPACITY, is_weight: false },
             describe_key: None,
             #[cfg(feature = "redis")]
@@ -68,6 +85,11 @@ impl<B: Key, K: Key> Setup<B, K> {
             ));
         }
         None
+    }
+
+    pub fn scoping(mut self, scoping: Scoping) -> Self {
+        self.scoping = scoping;
+        self
     }
 
     /// Says that `capacity` is in the units of `weigh`.

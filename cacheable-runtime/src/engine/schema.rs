@@ -3,11 +3,14 @@
 //! All of that follows from the key and the value, so a batch, a `put` or a refresh knows it as well
 //! as a call does.
 
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{AnyKey, Core, Method, Setup};
+use super::{AnyKey, Context, Core, Method, Setup};
 use crate::dependency::{Basis, Seq};
-use crate::pattern::{ANY_TABLE, LooseHasher, Pattern, Patterns};
+use crate::pattern::{ANY_TABLE, Calls, KeyColumn, LooseHasher, Pattern, Patterns};
+use crate::tier::Local;
 use crate::types::{AnyItem, Key, ValueRef, View};
 
 /// Without the passed parts, a tenant that is among those is not known.
@@ -46,6 +49,23 @@ impl<B: Key, K: Key> Setup<B, K> {
         self.schema.get_or_insert(empty)
     }
 
+    /// What its calls go by: a name that other nodes know, or else a number of its own.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(super) fn identity(&self, context: &Context) -> (Calls, KeyColumn) {
+        static METHODS: AtomicU32 = AtomicU32::new(0);
+        #[cfg(feature = "redis")]
+        if context.has_other_nodes() {
+            let (type_name, type_id) = match self.schema.as_ref().and_then(|schema| schema.row) {
+                Some(_) => (std::any::type_name::<(B, K)>(), typeid::of::<(B, K)>()),
+                None => (std::any::type_name::<K>(), typeid::of::<K>()),
+            };
+            let calls =
+                self.sharing.as_ref().map_or_else(|| Calls::named(&self.name), |it| it.calls());
+            return (calls, KeyColumn::new(type_name, type_id, self.key_names));
+        }
+        (Calls { method: METHODS.fetch_add(1, Relaxed) }, KeyColumn::LOCAL)
+    }
+
     pub fn tenant(mut self, tenant: TenantOf<B, K>) -> Self {
         self.schema().tenant = Some(tenant);
         self
@@ -77,12 +97,16 @@ impl<B: Key, K: Key> Method<B, K> {
         self.schema()?.tenant?(bound, key)
     }
 
-    /// The pattern of a call, which is the same for all of its views.
-    pub(super) fn call(&self, (bound, key): View<'_, B, K>) -> Pattern {
+    pub(super) fn has_views(&self) -> bool {
+        self.schema().is_some_and(|schema| schema.has_views)
+    }
+
+    /// Hashes the parts that say which row is meant.
+    fn hash_row(&self, (bound, key): View<'_, B, K>) -> LooseHasher {
         let mut hasher = LooseHasher::new(0);
         self.schema().and_then(|schema| schema.row).inspect(|row| row(bound, &mut hasher));
         key.hash(&mut hasher);
-        self.core.calls.one(self.tenant_of(bound, Some(key)), hasher.finish() as u32)
+        hasher
     }
 
     /// Runs the expressions in `reads`, so no lock may be held.
@@ -92,6 +116,19 @@ impl<B: Key, K: Key> Method<B, K> {
             .and_then(|it| it.reads)
             .inspect(|reads| reads(bound, key, value, &mut patterns));
         patterns
+    }
+}
+
+impl<B: Key, K: Key> Local<B, K> for Method<B, K> {
+    /// It is the same for all of the call's views.
+    fn call(&self, key: View<'_, B, K>) -> Pattern {
+        let tenant = self.tenant_of(key.0, Some(key.1));
+        self.core.calls.one(tenant, self.core.key_column.term(&self.hash_row(key)))
+    }
+
+    #[cfg(feature = "redis")]
+    fn is_portable(&self, key: View<'_, B, K>) -> bool {
+        self.core.key_column.is_portable(&self.hash_row(key))
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::mem;
 
+use super::probe::{Otherwise, Probe};
 use crate::cache::Cache;
 use crate::engine::write::{PatternWrite, Targets, as_one_step};
 use crate::handle::Handle;
@@ -75,5 +76,18 @@ impl Invalidation {
 impl Drop for Invalidation {
     fn drop(&mut self) {
         self.write(Certainty::InDoubt);
+    }
+}
+
+/// What a `for` target goes through, if that is an argument which the body still needs.
+impl<T: Clone> Probe<T> {
+    pub fn items(&self, argument: &T) -> T {
+        argument.clone()
+    }
+}
+
+impl<T> Otherwise<T> {
+    pub fn items<'a>(&self, argument: &'a T) -> &'a T {
+        argument
     }
 }

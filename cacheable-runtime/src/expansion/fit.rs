@@ -56,8 +56,8 @@ impl<B, K, S> Types<(B, K, S)> {
 
 impl<B: Key, K: Key, S> Types<(B, K, S)> {
     /// `Setup::new`, with the types that its closures need.
-    pub fn setup(&self, name: &str) -> Setup<B, K> {
-        Setup::new(name)
+    pub fn setup(&self, name: &str, key_names: &'static str) -> Setup<B, K> {
+        Setup::new(name, key_names)
     }
 }
 
@@ -76,7 +76,7 @@ impl Unfit {
         unreachable!("the expansion did not compile")
     }
 
-    pub fn setup<T>(&self, _: &str) -> T {
+    pub fn setup<T>(&self, _: &str, _: &str) -> T {
         unreachable!("the expansion did not compile")
     }
 

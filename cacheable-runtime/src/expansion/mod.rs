@@ -44,7 +44,7 @@ pub use site::*;
 
 pub use crate::engine::miss::ErrorSharing;
 pub use crate::engine::write::Transaction;
-pub use crate::engine::{Options, Setup, size};
+pub use crate::engine::{Options, Scoping, Setup, size};
 pub use crate::pattern::{
     ColumnType, Field, Fits, Pattern, Patterns, name_of, table_of, tenant_digest,
 };

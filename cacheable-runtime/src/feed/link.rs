@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{Problem, Sink};
 use crate::dependency::{Coverage, Tracker};
 use crate::pattern::{ANY_TABLE, Pattern, TableId, table_id};
-use crate::tier::Receipt;
+use crate::tier::{Fleet, FleetMark, Receipt, Relayed};
 use crate::time::{Alarm, Clock, Nanos, SECOND, nanos};
 
 /// How long a transaction waits for a feed that is not yet known to be behind.
@@ -23,6 +23,7 @@ pub(crate) trait Fed: Send + Sync {
     fn write(&self, patterns: &[Pattern]) -> Receipt;
     /// Those that its methods name in `reads`.
     fn tables(&self) -> Vec<&'static str>;
+    fn fleet(&self) -> Option<Arc<dyn Fleet>>;
 }
 
 pub(crate) struct Link {
@@ -33,6 +34,10 @@ pub(crate) struct Link {
 }
 
 struct State {
+    /// `None` if another node reads the feed.
+    reader_since: Option<Nanos>,
+    /// The reader before this one may have stopped anywhere.
+    owes_gap: bool,
     /// Each wait has a ticket. These are the last that was issued, marked and passed.
     asked: u64,
     marked: u64,
@@ -49,15 +54,25 @@ struct State {
 pub(super) struct Mark {
     ticket: u64,
     time: Nanos,
+    in_fleet: Option<FleetMark>,
 }
 
 impl Link {
     pub(super) fn new(sink: Sink, cache: Box<dyn Fed>) -> Arc<Self> {
         let (max_lag, alarm) = (nanos(sink.max_lag()), cache.tracker().clock.alarm());
         cache.tracker().set_coverage(Coverage { max_lag, tables: None });
-        let state =
-            State { asked: 0, marked: 0, passed: 0, caught_up_at: None, tables: None, alarm };
+        let state = State {
+            reader_since: cache.fleet().is_none().then_some(0),
+            owes_gap: false,
+            asked: 0,
+            marked: 0,
+            passed: 0,
+            caught_up_at: None,
+            tables: None,
+            alarm,
+        };
         let link = Arc::new(Self { sink, cache, max_lag, state: Mutex::new(state) });
+        link.cache.fleet().into_iter().for_each(|fleet| fleet.join(Arc::<Self>::downgrade(&link)));
         let mut links = LINKS.lock();
         links.retain(|link| link.strong_count() > 0);
         links.push(Arc::downgrade(&link));
@@ -65,23 +80,31 @@ impl Link {
     }
 
     pub(super) fn is_reader(&self) -> bool {
-        true
+        self.state.lock().reader_since.is_some()
     }
 
     pub(super) fn write(&self, patterns: &[Pattern]) {
         self.cache.write(patterns);
     }
 
-    pub(super) fn gap(&self) -> Receipt {
+    pub(super) fn gap(&self) {
+        self.state.lock().owes_gap = false;
+        self.write_everything();
+    }
+
+    fn write_everything(&self) -> Receipt {
         self.cache.write(&[Pattern::of(ANY_TABLE)])
     }
 
     pub(super) fn ask(&self) -> u64 {
         let mut state = self.state.lock();
         state.asked += 1;
-        let ticket = state.asked;
+        let (ticket, is_reader) = (state.asked, state.reader_since.is_some());
         drop(state);
-        self.sink.notify();
+        match self.cache.fleet().filter(|_| !is_reader) {
+            Some(fleet) => fleet.ask(ticket),
+            None => self.sink.notify(),
+        }
         ticket
     }
 
@@ -93,7 +116,8 @@ impl Link {
     pub(super) fn mark(&self) -> Mark {
         let mut state = self.state.lock();
         state.marked = state.asked;
-        Mark { ticket: state.asked, time: self.cache.tracker().clock.now() }
+        let in_fleet = self.cache.fleet().and_then(|fleet| fleet.mark());
+        Mark { ticket: state.asked, time: self.cache.tracker().clock.now(), in_fleet }
     }
 
     pub(super) fn has_passed(&self, ticket: u64) -> bool {
@@ -106,6 +130,25 @@ impl Link {
     }
 
     pub(super) fn caught_up(self: &Arc<Self>, mark: Mark, tables: &[TableId]) {
+        let state = self.state.lock();
+        // Changes stop coming here when another node takes over, so an older mark says nothing.
+        if state.reader_since.is_none_or(|since| mark.time < since) {
+            return;
+        }
+        let owes_gap = state.owes_gap;
+        drop(state);
+        if owes_gap {
+            self.gap();
+        }
+        self.advance(mark, tables);
+        self.cache
+            .fleet()
+            .zip(mark.in_fleet)
+            .into_iter()
+            .for_each(|(fleet, mark)| fleet.vouch(mark, tables));
+    }
+
+    fn advance(self: &Arc<Self>, mark: Mark, tables: &[TableId]) {
         let mut state = self.state.lock();
         let at = mark.time.max(state.caught_up_at.unwrap_or(0));
         let waker = Waker::from(Arc::new(Watchdog(Arc::downgrade(self))));
@@ -158,6 +201,36 @@ impl Link {
     }
 }
 
+impl Relayed for Link {
+    fn set_reader(&self, is_reader: bool) {
+        let mut state = self.state.lock();
+        if is_reader != state.reader_since.is_some() {
+            state.reader_since = is_reader.then(|| self.cache.tracker().clock.now());
+            state.owes_gap = is_reader;
+            drop(state);
+            self.sink.notify();
+        }
+    }
+
+    fn lags(&self) -> u64 {
+        let (state, now) = (self.state.lock(), self.cache.tracker().clock.now());
+        let since =
+            state.reader_since.map_or(now, |since| since.max(state.caught_up_at.unwrap_or(0)));
+        now.saturating_sub(since) / self.max_lag.max(SECOND)
+    }
+
+    fn hurry(&self) {
+        if self.is_reader() {
+            self.ask();
+        }
+    }
+
+    fn vouched(self: Arc<Self>, ticket: u64, age: Nanos, tables: &[TableId]) {
+        let time = self.cache.tracker().clock.now().saturating_sub(age);
+        self.advance(Mark { ticket, time, in_fleet: None }, tables);
+    }
+}
+
 impl Drop for Link {
     fn drop(&mut self) {
         self.sink.notify();
@@ -180,8 +253,9 @@ pub(crate) fn pass_commit() -> Receipt {
     impl Wait {
         fn end(&mut self) -> Receipt {
             match self.1.take() {
-                Some(ticket) if !self.0.has_passed(ticket) => self.0.gap(),
-                _ => Receipt::default(),
+                Some(ticket) if !self.0.has_passed(ticket) => self.0.write_everything(),
+                // What the feed has brought is to reach the other nodes too.
+                _ => self.0.cache.fleet().map(Fleet::confirm).unwrap_or_default(),
             }
         }
     }

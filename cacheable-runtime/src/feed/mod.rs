@@ -165,7 +165,7 @@ impl Sink {
     /// Says that changes were missed, which counts as a write to every table. Call it once the feed
     /// is whole again, so that stale values can cover the time in between.
     pub fn gap(&self) {
-        self.readers().for_each(|link| drop(link.gap()));
+        self.readers().for_each(|link| link.gap());
     }
 
     /// The present moment.

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use super::filter::{Filter, FilterImage};
 use super::loader::Build;
 use super::{Guard, GuardError, Guards, Scan};
+use crate::dependency::{Doubt, Watcher};
+use crate::pattern::Pattern;
 use crate::time::{Nanos, nanos};
-use crate::types::{Key, View};
+use crate::types::Key;
 
 /// Some of the scanned keys with their numbers, and the filter.
 pub(crate) type Image<K> = (Vec<(<K as crate::types::key::Storable>::Stored, u64)>, FilterImage);
@@ -18,10 +20,8 @@ pub(crate) type Image<K> = (Vec<(<K as crate::types::key::Storable>::Stored, u64
 pub(crate) struct Adoption<B: Key, K: Key>(Build<B, K>);
 
 impl<B: Key, K: Key> Adoption<B, K> {
-    pub fn admit(&self, (bound, key): View<'_, B, K>) {
-        if B::matches(bound, &self.0.bound) {
-            self.0.set.admit(key);
-        }
+    pub fn admit(&self, writes: &[Pattern]) {
+        writes.iter().for_each(|write| self.0.guards.log.note(write, Doubt::default()));
     }
 
     pub fn finish(mut self) -> Result<(), GuardError> {
@@ -30,15 +30,15 @@ impl<B: Key, K: Key> Adoption<B, K> {
 }
 
 impl<B: Key, K: Key> Guards<B, K> {
-    /// The guard that is in force, with its age and its life left.
-    pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, Nanos, Nanos)> {
+    /// The guard that is in force, the writes that its filter lacks, its age and its life left.
+    pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, Vec<Pattern>, Nanos, Nanos)> {
         let set = self.in_force(B::view(bound))?;
         let now = self.clock.now();
         let left = set.expires_at.checked_sub(now).filter(|left| *left > 0)?;
         let samples = set.samples.get()?.iter().map(K::view);
         let samples = samples.map(|key| (K::store(key), set.number_of(key))).collect();
         let age = now.saturating_sub(set.scan.time).saturating_add(set.age_at_start);
-        Some(((samples, set.filter.image()), age, left))
+        Some(((samples, set.filter.image()), self.log.since(set.scan), age, left))
     }
 
     /// `None` if this build would not read the filter as it was written.

@@ -13,7 +13,7 @@ use std::{error, fmt};
 
 use filter::Shape;
 #[cfg(feature = "redis")]
-pub(crate) use image::{Adoption, Image};
+pub(crate) use image::Image;
 pub(crate) use loader::Scan;
 pub use loader::{GuardLoader, GuardReport};
 pub(crate) use log::{Interest, Moment};
@@ -53,6 +53,14 @@ where
     /// A compressed bitmap: integer keys, exactly, in about one bit for each id of a dense range.
     pub fn bitmap(max_age: Duration) -> Self {
         Self { shape: Shape::Bitmap, max_age, number: Some(|key| key.to_bits()) }
+    }
+}
+
+#[cfg(feature = "redis")]
+impl<K: Key> Guard<K> {
+    /// For a filter that was built with another hash than the usual one.
+    pub(crate) fn hashing_with(self, hash: fn(K::View<'_>) -> u64) -> Self {
+        Self { number: self.number.or(Some(hash)), ..self }
     }
 }
 

@@ -31,7 +31,8 @@ impl<K: Key, V: Value> Handle<K, V> {
     /// A handle to nothing, for a mock of a trait that declares one.
     pub fn disabled() -> Self {
         let context = Context::disabled();
-        let method = Method::<(), K>::new(Setup::new("disabled"), ItemType::of::<V>(), &context);
+        let method =
+            Method::<(), K>::new(Setup::new("disabled", ""), ItemType::of::<V>(), &context);
         Self(Scope::new(method, (), Options::DEFAULT), Conversions::of::<Whole<V, true>>())
     }
 

@@ -6,7 +6,8 @@ const METHOD: u32 = 0;
 const TENANT: u32 = 1;
 /// Whether the method has no tenants. It keeps the removal of one from reaching such a method.
 const IS_SHARED: u32 = 2;
-const KEY: u32 = 3;
+/// See `KeyColumn`.
+pub(super) const FIRST_KEY_COLUMN: u32 = 3;
 
 fn term(column: u32, value: u32) -> Option<Term> {
     Some(Term { column, value })
@@ -19,8 +20,10 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    pub fn of_every_method() -> Pattern {
-        Pattern::of(CALLS)
+    /// Those of the methods that go by this name on every node.
+    #[cfg(feature = "redis")]
+    pub fn named(name: &str) -> Self {
+        Self { method: xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32 }
     }
 
     pub fn of_tenant(tenant: u32) -> Pattern {
@@ -35,19 +38,24 @@ impl Calls {
     }
 
     #[inline]
-    pub fn one(self, tenant: Option<u32>, key: u32) -> Pattern {
+    pub fn one(self, tenant: Option<u32>, key: Term) -> Pattern {
         let is_shared = term(IS_SHARED, 1).filter(|_| tenant.is_none());
-        self.all(tenant).with(is_shared).with(term(KEY, key))
+        self.all(tenant).with(is_shared).with(Some(key))
     }
 }
 
 impl Pattern {
     /// The method, if this is a pattern of one method's calls.
-    pub(super) fn method(&self) -> Option<u32> {
+    pub(crate) fn method(&self) -> Option<u32> {
         self.value_of(METHOD).filter(|_| self.table == CALLS)
     }
 
+    /// The column of its key, if this is the pattern of one call.
+    pub(crate) fn key_column(&self) -> Option<u32> {
+        self.columns().last().filter(|&column| self.table == CALLS && column >= FIRST_KEY_COLUMN)
+    }
+
     pub(crate) fn is_one_call(&self) -> bool {
-        self.table == CALLS && self.columns().any(|column| column >= KEY)
+        self.key_column().is_some()
     }
 }

@@ -7,6 +7,9 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+/// What `str` feeds to `Hash` after its bytes.
+pub(super) const END_OF_TEXT: u8 = 0xff;
+
 pub(super) type Folded = SmallVec<[u8; 64]>;
 
 /// The same bytes for all the spellings of a text.
@@ -45,17 +48,33 @@ fn without_stroke(letter: char) -> Option<&'static str> {
 }
 
 /// Gives one hash to keys whose texts differ only in spelling, and the same in every process.
-pub struct LooseHasher(u64);
+pub struct LooseHasher {
+    hash: u64,
+    /// A 1, and then two bits for each thing that it was fed.
+    outline: u64,
+}
+
+const INTEGER: u64 = 1;
+const BYTES: u64 = 2;
+const VARIANT: u64 = 3;
 
 impl LooseHasher {
     #[inline]
     pub(crate) fn new(seed: u64) -> Self {
-        Self(seed)
+        Self { hash: seed, outline: 1 }
     }
 
     #[inline]
-    fn add(&mut self, bytes: &[u8]) {
-        self.0 = xxh3_64_with_seed(bytes, self.0);
+    fn add(&mut self, kind: u64, bytes: &[u8]) {
+        self.hash = xxh3_64_with_seed(bytes, self.hash);
+        self.outline = self.outline.saturating_mul(4).saturating_add(kind);
+    }
+
+    /// The kinds of its values, if it was fed just so many and none was an enum's variant. No change
+    /// to their types could then have given another key this hash without changing that.
+    pub(super) fn outline(&self, values: u32) -> Option<u64> {
+        let has_variant = (0..values).any(|nth| self.outline >> (2 * nth) & VARIANT == VARIANT);
+        (self.outline.ilog2() == 2 * values && !has_variant).then_some(self.outline)
     }
 }
 
@@ -63,7 +82,7 @@ macro_rules! integers {
     ($($method:ident $integer:ty,)*) => {$(
         #[inline]
         fn $method(&mut self, number: $integer) {
-            self.add(&number.to_le_bytes());
+            self.add(INTEGER, &(number as u64).to_le_bytes());
         }
     )*};
 }
@@ -71,21 +90,35 @@ macro_rules! integers {
 impl Hasher for LooseHasher {
     fn write(&mut self, bytes: &[u8]) {
         match str::from_utf8(bytes) {
-            Ok(text) => self.add(&fold(text)),
-            Err(_) => self.add(bytes),
+            Ok(text) => self.add(BYTES, &fold(text)),
+            Err(_) => self.add(BYTES, bytes),
         }
     }
 
-    integers! { write_u8 u8, write_u16 u16, write_u32 u32, write_u64 u64, write_u128 u128, }
+    integers! {
+        write_u16 u16, write_u32 u32, write_u64 u64, write_usize usize,
+        write_i8 i8, write_i16 i16, write_i32 i32, write_i64 i64,
+    }
 
     #[inline]
-    fn write_usize(&mut self, number: usize) {
-        self.write_u64(number as u64);
+    fn write_u8(&mut self, byte: u8) {
+        if byte != END_OF_TEXT || self.outline & VARIANT != BYTES {
+            self.write_u64(byte.into());
+        }
+    }
+
+    fn write_u128(&mut self, number: u128) {
+        self.add(INTEGER, &number.to_le_bytes());
+    }
+
+    #[inline]
+    fn write_isize(&mut self, variant: isize) {
+        self.add(VARIANT, &(variant as u64).to_le_bytes());
     }
 
     #[inline]
     fn finish(&self) -> u64 {
-        self.0
+        self.hash
     }
 }
 

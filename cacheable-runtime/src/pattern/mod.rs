@@ -8,12 +8,14 @@
 //! with one digest only make a write reach more.
 
 mod call;
+mod key_column;
 mod loose;
 mod scalar;
 mod set;
 mod table;
 
 pub(crate) use call::Calls;
+pub(crate) use key_column::KeyColumn;
 pub use loose::LooseHasher;
 pub(crate) use loose::loose_hash;
 pub(crate) use scalar::Scalar;
@@ -56,6 +58,11 @@ impl Pattern {
         Self { table, terms: SmallVec::new() }
     }
 
+    /// Every row and every call.
+    pub(crate) fn everything() -> [Self; 2] {
+        [ANY_TABLE, CALLS].map(Self::of)
+    }
+
     /// Names one more column. Leaving one unnamed is always safe, so any that cannot be named is.
     #[inline]
     #[must_use]
@@ -87,6 +94,12 @@ impl Pattern {
     #[inline]
     pub(crate) fn is_of_rows(&self) -> bool {
         self.table != CALLS
+    }
+
+    /// All of its table, or all of its method's calls.
+    #[inline]
+    pub(crate) fn group(&self) -> Self {
+        self.method().map_or_else(|| Self::of(self.table), |method| Calls { method }.all(None))
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Term;
-use super::loose::{fold, loose_hash};
+use super::loose::{END_OF_TEXT, fold, loose_hash};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -85,9 +85,6 @@ enum Reader {
     Text(Scalar),
     Other,
 }
-
-/// What `str` feeds after its bytes.
-const END_OF_TEXT: u8 = 0xff;
 
 impl Reader {
     #[inline]

@@ -110,6 +110,9 @@ impl<F: Hash + ?Sized> Fits<F, Same> for F {}
 impl<V: Fits<F, How> + Hash + ?Sized, F: ?Sized, How> Fits<F, Inside<How>> for &V {}
 
 #[diagnostic::do_not_recommend]
+impl<V: Fits<F, How> + Hash + ?Sized, F: ?Sized, How> Fits<F, Inside<How>> for &mut V {}
+
+#[diagnostic::do_not_recommend]
 impl<V: Fits<F, How> + Hash, F: ?Sized, How> Fits<F, Inside<How>> for Option<V> {}
 
 #[diagnostic::do_not_recommend]

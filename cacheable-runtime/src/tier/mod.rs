@@ -4,6 +4,7 @@
 mod announcement;
 mod error;
 mod receipt;
+mod relay;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,12 +14,13 @@ pub(crate) use announcement::Announcement;
 pub(crate) use announcement::Notice;
 pub use error::RedisError;
 pub use receipt::Receipt;
+pub(crate) use relay::{Fleet, FleetMark, Relayed};
 
 use crate::guard::{Guard, Guards};
-use crate::shard::step::Write;
+use crate::pattern::{Pattern, Patterns};
 use crate::stats::Meter;
 use crate::time::Nanos;
-use crate::types::{AnyValue, Key, Stored, ValueRef, View};
+use crate::types::{AnyValue, Key, ValueRef, View};
 
 /// One method's entries in Redis.
 pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
@@ -26,17 +28,15 @@ pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
     fn text_of(&self, key: View<'_, B, K>, meter: &Meter) -> Option<String>;
 
     /// Looks up each key, and tries for the lease of each that is missing. It waits for no load.
-    /// A value that is `refresh` old counts as missing, and a key without text is skipped.
     fn fetch<'a>(
         self: Arc<Self>,
-        keys: &'a [Option<String>],
-        refresh: Nanos,
+        keys: &'a [Option<Asked>],
+        terms: Terms,
         meter: &'a Meter,
     ) -> Fetch<'a>;
 
-    /// Adds a write to `announcement`. No node is to store what it reaches for `hold`.
-    fn announce(&self, written: &Written<B, K>, hold: Nanos, announcement: &mut Announcement);
-    fn announce_key(&self, key: View<'_, B, K>, hold: Nanos, announcement: &mut Announcement);
+    /// Adds to the announcement of a write to a call that its key in Redis is to be emptied.
+    fn announce_key(&self, key: View<'_, B, K>, has_views: bool, announcement: &mut Announcement);
 
     fn share_guard(self: Arc<Self>, guards: Arc<Guards<B, K>>, bound: B::Stored) -> Receipt;
     fn adopt_guard(
@@ -47,14 +47,27 @@ pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
     ) -> Receipt;
 }
 
-/// One method's entries in this process, which other nodes' writes have to reach.
+/// The method that a tier belongs to.
 pub(crate) trait Local<B: Key, K: Key>: Send + Sync {
-    fn write(self: Arc<Self>, written: Written<B, K>, doubt_lasts: Nanos) -> Box<dyn Write>;
+    fn call(&self, key: View<'_, B, K>) -> Pattern;
+    /// Whether every build gives the key the same hash.
+    #[cfg(feature = "redis")]
+    fn is_portable(&self, key: View<'_, B, K>) -> bool;
 }
 
-pub(crate) enum Written<B: Key, K: Key> {
-    Key(Arc<Stored<B, K>>),
-    All,
+pub(crate) struct Asked {
+    pub text: String,
+    /// Its call, and then what its `reads` names without a value.
+    pub patterns: Patterns,
+    pub has_reads: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    /// A value that is this old counts as missing.
+    pub refresh: Nanos,
+    /// For how long a load may keep other nodes waiting.
+    pub patience: Nanos,
 }
 
 pub(crate) type Fetch<'a> = Pin<Box<dyn Future<Output = Vec<Fetched>> + Send + 'a>>;
@@ -73,12 +86,25 @@ pub(crate) enum Fetched {
 
 pub(crate) struct SharedEntry {
     pub value: AnyValue,
+    pub patterns: Vec<Pattern>,
+    /// See `Basis::depth`.
+    pub depth: u8,
     pub age: Nanos,
     pub life_left: Nanos,
+}
+
+/// A value that was loaded under a lease.
+pub(crate) struct Loaded<'a> {
+    pub value: ValueRef<'a>,
+    /// `None` if it was built on another `Cache`, whose writes do not come here.
+    pub patterns: Option<&'a [Pattern]>,
+    pub depth: u8,
+    pub life: Nanos,
+    pub has_local_copy: bool,
 }
 
 /// The right to store a key in Redis. Dropping it lets another node load.
 pub(crate) trait Lease: Send + Sync {
     /// Returns at once. If Redis turns the value down, a local copy of it is dropped too.
-    fn fill(self: Box<Self>, value: ValueRef<'_>, life: Nanos, has_local_copy: bool, meter: &Meter);
+    fn fill(self: Box<Self>, loaded: Loaded<'_>, meter: &Meter);
 }

@@ -89,11 +89,35 @@ impl Fleet {
         keys
     }
 
+    /// Each message's field names and values, in turn.
+    pub fn messages(&self) -> Vec<Vec<Vec<u8>>> {
+        let messages: Vec<(String, _)> = self.server.run(&["XRANGE", STREAM, "-", "+"]);
+        messages.into_iter().map(|(_, fields)| fields).collect()
+    }
+
+    pub fn set_bytes(&self, key: &str, bytes: &[u8], life_in_millis: u64) {
+        let mut connection = redis::Client::open(self.server.url()).unwrap();
+        let mut set = redis::cmd("SET");
+        set.arg(key).arg(bytes).arg("PX").arg(life_in_millis).exec(&mut connection).unwrap();
+    }
+
     /// Fills run in the background.
     #[track_caller]
     pub fn wait_for_fill(&self, key: &str) {
         eventually("Redis is filled", || matches!(self.kind(key), Some('V' | 'N')));
     }
+}
+
+pub fn from_hex(text: &str) -> Vec<u8> {
+    let byte = |pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap();
+    text.replace(' ', "").as_bytes().chunks(2).map(byte).collect()
+}
+
+#[derive(cacheable_runtime::Table)]
+#[table(name = "rows", by(id))]
+#[allow(dead_code)]
+pub struct Row {
+    pub id: u32,
 }
 
 type Hook = Box<dyn FnOnce() -> Result<(), Failed> + Send>;
@@ -144,6 +168,22 @@ impl Node {
 
     #[cache_evict(self.label(id), self.row(id), self.direct(id))]
     pub fn save(&self, id: u32) -> u32 {
+        self.table.write(id)
+    }
+
+    #[cacheable(remote = "found", lock_timeout = "2m", reads(Row { id }))]
+    pub fn found(&self, id: u32) -> Option<u32> {
+        self.load(|| self.table.read(id)).unwrap()
+    }
+
+    #[cacheable(remote = "page", lock_timeout = "2m")]
+    pub fn page(&self, id: u32) -> Option<u32> {
+        self.found(id)
+    }
+
+    /// Writes by pattern.
+    #[cache_evict(Row { id })]
+    pub fn change(&self, id: u32) -> u32 {
         self.table.write(id)
     }
 

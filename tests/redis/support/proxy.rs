@@ -5,6 +5,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
+use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Traffic {
@@ -21,6 +22,7 @@ struct State {
     cut: bool,
     closed: bool,
     holding: Option<Traffic>,
+    latency: Duration,
     sockets: Vec<TcpStream>,
 }
 
@@ -74,6 +76,11 @@ impl Proxy {
         self.change(|state| state.holding = Some(traffic));
     }
 
+    /// Has each command take this long to arrive.
+    pub fn slow_down(&self, latency: Duration) {
+        self.change(|state| state.latency = latency);
+    }
+
     /// Undoes `cut` and `hold`.
     pub fn restore(&self) {
         self.change(|state| (state.cut, state.holding) = (false, None));
@@ -96,6 +103,10 @@ impl Drop for Proxy {
 
 fn relay(client: TcpStream, server: TcpStream, shared: Arc<(Mutex<State>, Condvar)>) {
     let is_stream = Arc::new(AtomicBool::new(false));
+    let latency = {
+        let shared = shared.clone();
+        move || shared.0.lock().unwrap().latency
+    };
     let wait_if_held = move |traffic| {
         let state = shared.0.lock().unwrap();
         drop(shared.1.wait_while(state, |state| state.holding == Some(traffic)));
@@ -103,6 +114,9 @@ fn relay(client: TcpStream, server: TcpStream, shared: Arc<(Mutex<State>, Condva
     pipe(&client, &server, {
         let (is_stream, wait_if_held) = (is_stream.clone(), wait_if_held.clone());
         move |bytes| {
+            if !bytes.is_empty() {
+                thread::sleep(latency());
+            }
             is_stream.fetch_or(bytes.windows(5).any(|word| word == b"XREAD"), SeqCst);
             if bytes.starts_with(b"MGET") {
                 wait_if_held(Traffic::ReadOfValues);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::dependency::{Basis, Quality, Seq, Trace};
+use crate::dependency::{Basis, Deadlines, Quality, Seq, Trace};
 use crate::engine::key::KeyOf;
 use crate::engine::{AnyKey, Core, Method};
 use crate::limits::Unavailable;
@@ -54,8 +54,10 @@ impl Landing<'_> {
     #[inline(never)]
     fn basis_for_others(&self, core: &Core, admission: Admission, since: Seq) -> Basis {
         let mut basis = self.basis.cloned().unwrap_or_else(|| core.basis(Patterns::new(), None));
-        let fresh_until = self.retention.map_or(0, |it| it.lifetime.fresh_until());
-        basis.part(&core.context.tracker, since).fresh_until = fresh_until.min(admission.cap);
+        let deadlines = self
+            .retention
+            .map_or(Deadlines::at(0), |it| it.lifetime.capped(admission.cap).deadlines());
+        basis.part(&core.context.tracker, since).deadlines = deadlines;
         if admission.is_overtaken {
             basis.quality = Quality::Unsure;
         }
@@ -222,7 +224,7 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
             matches!(failure, Some(Failure::Refused(why)) if why != Unavailable::TimedOut);
         // Each waiter has a timeout of its own.
         let shared = failure.filter(|it| !matches!(it, Failure::Refused(Unavailable::TimedOut)));
-        let (stale, mut waiters, fence) =
+        let (stale, mut waiters, fence, since) =
             self.shards.lock(id.hash, |Shard { flights, store, .. }| {
                 let flight = flights.get(id)?;
                 let key = <(B, K)>::view(flight.key.as_ref()?);
@@ -245,7 +247,7 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                 });
                 let waiters = queue.map(|queue| CloseOnDrop(Arc::clone(queue), Outcome::Retry));
                 flight.joinable &= waiters.is_none();
-                Some((stale, waiters, flight.fence))
+                Some((stale, waiters, flight.fence, flight.start.since))
             })?;
         let stale = stale.map(|stale| copy_of(stale.entry().item().map(Item::as_any)));
         if let Some(CloseOnDrop(_, outcome)) = &mut waiters {
@@ -254,7 +256,7 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                     let shared = Shared { basis: Basis::of_quality(Quality::Unsure), fence };
                     Outcome::Value(copy_of(value.as_deref()), Box::new(shared))
                 }
-                (None, shared) => shared.map_or(Outcome::Retry, Outcome::Failed),
+                (None, shared) => shared.map_or(Outcome::Retry, |it| Outcome::Failed(it, since)),
             };
         }
         stale

@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use super::deadlock::Wait;
 use super::ticket::Ticket;
-use crate::dependency::{WriteFence, scope};
+use crate::dependency::{Seq, WriteFence, scope};
 use crate::engine::AnyMethod;
 use crate::shard::{Candidate, Failure, FlightId, Join, Outcome, Turn, WaitQueue, Waiter};
 use crate::time::{NEVER, Nanos};
@@ -19,8 +19,14 @@ pub(super) struct Follower<'a> {
     flight: FlightId,
     queue: Arc<WaitQueue>,
     waiter: Waiter,
-    /// The next one when the call began.
-    fence: WriteFence,
+    arrival: Arrival,
+}
+
+/// When a call began, among the writes.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub fence: WriteFence,
+    pub since: Seq,
 }
 
 pub(super) enum Waited<'a> {
@@ -40,9 +46,9 @@ impl<'a> Follower<'a> {
         method: &'a dyn AnyMethod,
         flight: FlightId,
         queue: Arc<WaitQueue>,
-        fence: WriteFence,
+        arrival: Arrival,
     ) -> Self {
-        Self { method, flight, queue, waiter: Waiter::default(), fence }
+        Self { method, flight, queue, waiter: Waiter::default(), arrival }
     }
 
     /// Takes the time that it spends behind a running load off `timeout`.
@@ -99,11 +105,15 @@ impl<'a> Follower<'a> {
 
     fn outcome(&self) -> Waited<'a> {
         match self.queue.outcome() {
-            Outcome::Value(value, shared) if shared.is_good_for(self.fence) => {
+            Outcome::Value(value, shared) if shared.is_good_for(self.arrival.fence) => {
                 scope::trace().inspect(|parent| parent.build_on(&shared.basis));
                 Waited::Value(copy_of(value.as_deref()))
             }
-            Outcome::Failed(failure) => Waited::Failed(failure.clone()),
+            // An error can come from the rows too, and what it depends on is not known.
+            Outcome::Failed(Failure::Error(_), since) if *since < self.arrival.since => {
+                Waited::Retry
+            }
+            Outcome::Failed(failure, _) => Waited::Failed(failure.clone()),
             Outcome::Value(..) | Outcome::Retry => Waited::Retry,
         }
     }

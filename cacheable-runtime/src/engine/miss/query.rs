@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use super::nesting::{self, Inside};
 use super::ticket::{Lineage, Ticket};
 use crate::dependency::{Basis, Quality, Trace, scope};
-use crate::engine::{Core, Options};
+use crate::engine::{Core, Options, Scoping};
 use crate::limits::{Permit, Unavailable};
 use crate::shard::{Failure, LoaderId};
 use crate::stats::{Ending, LoadRecord};
@@ -120,8 +120,10 @@ impl<'a> Query<'a> {
         basis_at: impl Fn(usize, ValueRef<'v>, Option<&Basis>) -> Option<Basis>,
     ) {
         let (_inside, now) = self.end(Ending::Answered);
-        let inner = self.trace.get().map(|trace| trace.finish(tickets.len()));
-        let quality = inner.as_ref().map_or(Quality::Sound, |inner| inner.quality);
+        let (quality, inner) = (
+            self.quality(),
+            self.trace.get().map(|trace| self.core.finish_trace(trace, tickets.len())),
+        );
         for (position, ticket) in tickets.iter_mut().enumerate() {
             match (ticket, value_at(position)) {
                 (ticket, Some(value)) if quality != Quality::Private => {
@@ -141,9 +143,11 @@ impl<'a> Query<'a> {
         self.core.context.sweeper.help(now);
     }
 
-    /// Whether the body has used what only its own caller may see.
-    pub(super) fn is_private(&self) -> bool {
-        self.trace.get().is_some_and(|trace| trace.quality() == Quality::Private)
+    #[inline]
+    pub(super) fn quality(&self) -> Quality {
+        self.trace
+            .get()
+            .map_or(Quality::Sound, |trace| trace.quality(self.core.scoping == Scoping::Unstated))
     }
 
     /// `shared` is what waiters can have of the failure. Returns each key's stale value, if any.
@@ -154,7 +158,7 @@ impl<'a> Query<'a> {
     ) -> Vec<Option<AnyValue>> {
         let timed_out = matches!(shared, Some(Failure::Refused(_)));
         let _inside = self.end(if timed_out { Ending::TimedOut } else { Ending::Failed });
-        fail_each(tickets, shared.filter(|_| timed_out || !self.is_private()))
+        fail_each(tickets, shared.filter(|_| timed_out || self.quality() != Quality::Private))
     }
 
     /// Frees the permit, before any waiter can take over and need it.

@@ -3,12 +3,12 @@
 use std::thread;
 
 use super::claim::Landing;
-use crate::dependency::{Basis, Trace};
+use crate::dependency::{Basis, Seq, Trace};
 use crate::engine::{AnyMethod, Core, Options};
 use crate::pattern::Patterns;
 use crate::shard::{Admission, Exit, Failure, FlightId, Insertion, LoaderId};
 use crate::stats::Counter;
-use crate::tier::{Fetched, Lease, SharedEntry};
+use crate::tier::{Fetched, Lease, Loaded, SharedEntry};
 use crate::time::{NEVER, Nanos};
 use crate::types::{AnyValue, ValueRef};
 
@@ -84,11 +84,11 @@ impl<'a> Ticket<'a> {
         mut self,
         fetched: Fetched,
         options: &Options,
-        lineage: Lineage<'_>,
+        parent: Option<&Trace>,
     ) -> AfterFetch<'a> {
         match fetched {
             Fetched::Found(entry) => {
-                return AfterFetch::Answer(self.land_copy(entry, options, lineage));
+                return AfterFetch::Answer(self.land_copy(entry, options, parent));
             }
             Fetched::Busy => return AfterFetch::Busy(self),
             Fetched::Leased(lease) => self.lease = Some(lease),
@@ -109,15 +109,19 @@ impl<'a> Ticket<'a> {
     ) {
         let (core, life, Lineage { basis, parent }) =
             (self.method.core(), options.life_of(value), lineage);
-        let retention = options.retention(value, life, now).filter(|_| self.stores);
-        let cap = basis.map_or(NEVER, |basis| basis.inherited_cap(&core.context.tracker, now));
+        let mut retention = options.retention(value, life, now).filter(|_| self.stores);
+        let cap = basis.map_or(NEVER, |basis| {
+            let inner = basis.inherited(&core.context.tracker, now);
+            retention.as_mut().map_or(inner.fresh_until, |it| it.lifetime.inherit(inner, now))
+        });
         let admission =
             self.end_flight(&Landing { value, retention: retention.as_ref(), basis, cap, parent });
-        if let Some(lease) =
-            self.lease.take().filter(|_| basis.is_none_or(|basis| basis.depth == 0))
-        {
-            let life = life.min(admission.cap.saturating_sub(now));
-            lease.fill(value, life, admission.insertion == Insertion::Stored, &core.meter);
+        if let Some(lease) = self.lease.take().filter(|_| admission.cap > now) {
+            let patterns = basis.filter(|it| it.parts.len() == 1).map(|it| &*it.parts[0].patterns);
+            let (depth, life) =
+                (basis.map_or(0, |basis| basis.depth), life.min(admission.cap - now));
+            let has_local_copy = admission.insertion == Insertion::Stored;
+            lease.fill(Loaded { value, patterns, depth, life, has_local_copy }, &core.meter);
         }
     }
 
@@ -126,15 +130,17 @@ impl<'a> Ticket<'a> {
         mut self,
         entry: SharedEntry,
         options: &Options,
-        lineage: Lineage<'_>,
+        parent: Option<&Trace>,
     ) -> AnyValue {
-        let (SharedEntry { value, age, life_left }, Lineage { basis, parent }) = (entry, lineage);
+        let SharedEntry { value, patterns, depth, age, life_left } = entry;
+        let mut basis = Basis { depth, ..Basis::default() };
+        basis.part(&self.method.core().context.tracker, Seq::MAX).patterns = patterns;
         let now = self.method.core().meter.clock.now();
         let mut retention = options.retention(value.as_deref(), life_left, now);
         if let Some(retention) = &mut retention {
             retention.lifetime.refresh_at = retention.lifetime.refresh_at.saturating_sub(age);
         }
-        let retention = retention.as_ref();
+        let (retention, basis) = (retention.as_ref(), Some(&basis));
         self.end_flight(&Landing { value: value.as_deref(), retention, basis, cap: NEVER, parent });
         value
     }

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) use patterns::PatternWrite;
 pub(crate) use preload::PreloadId;
 pub(super) use preload::Preloads;
-pub(super) use target::MethodWrite;
+pub(super) use target::{MethodWrite, Written};
 pub(crate) use target::{Target, Targets, as_one_step};
 pub use transaction::Transaction;
 
@@ -64,8 +64,9 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         let (core, announcement) = (&self.method.core, self.announce());
         let now = core.meter.clock.now();
         self.admit();
-        // An indexed entry depends on its own call, so a write after the store would remove it.
-        let before = core.is_indexed.then(|| write_call(self, now));
+        // Such an entry depends on its own call, so a write after the store would remove it.
+        let before =
+            (core.is_indexed || core.has_nested.load(Relaxed)).then(|| write_call(self, now));
         let after = before.is_none().then(|| ToDependents(self, now));
         self.store(value, options, Start { since: Seq::MAX, time: now }, |shard| {
             self.supersede(shard, now);
@@ -91,7 +92,7 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         let (core, hash) = (&self.method.core, self.hash);
         let now = core.meter.clock.now();
         let retention = options.retention(value.item(), options.life_of(value.item()), now);
-        let basis = (self as &dyn AnyKey).basis(value.item(), None);
+        let basis = (self as &dyn AnyKey).basis(value.item(), core.unknown_calls().as_ref());
         let mut key = size_of_key(self.key).map(|_| <(B, K)>::store(self.key));
         core.meter.add(Counter::OversizedKeys, key.is_none().into());
         let admission = self.method.shards.lock_with_room(hash, |shard, may_ask| {
@@ -114,10 +115,18 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
     #[inline]
     fn announce(&self) -> Announcement {
         let mut announcement = Announcement::default();
-        if let Some(tier) = &self.method.tier {
-            tier.announce_key(self.key, 0, &mut announcement);
+        if self.method.core.context.has_other_nodes() {
+            self.add_to(&mut announcement, 0);
         }
         announcement
+    }
+
+    #[inline(never)]
+    fn add_to(&self, announcement: &mut Announcement, hold: Nanos) {
+        self.method.core.context.announce(&[self.call()], hold, announcement);
+        if let Some(tier) = &self.method.tier {
+            tier.announce_key(self.key, self.method.has_views(), announcement);
+        }
     }
 
     /// Readers take no lock, so the guard must know the key before its entry goes.

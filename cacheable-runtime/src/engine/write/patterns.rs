@@ -37,12 +37,8 @@ impl PatternWrite {
 impl Context {
     /// What a `PatternWrite` does as a step of its own, without its allocations.
     pub fn write(&self, patterns: &[Pattern]) -> Receipt {
-        #[cfg_attr(not(feature = "redis"), expect(unused_mut))]
         let mut announcement = Announcement::default();
-        #[cfg(feature = "redis")]
-        if let Some(namespace) = &self.namespace {
-            namespace.announce_patterns(patterns, 0, &mut announcement);
-        }
+        self.announce(patterns, 0, &mut announcement);
         let now = self.clock.now();
         if !self.disabled && !patterns.is_empty() {
             drop(self.tracker.write(patterns, None, now));
@@ -59,7 +55,7 @@ impl Target for PatternWrite {
         #[cfg(feature = "redis")]
         if let Some(namespace) = &self.namespace {
             let hold = certainty.doubt(self.doubt_lasts).unwrap_or(0);
-            namespace.announce_patterns(&self.patterns, hold, announcement);
+            namespace.announce(&self.patterns, hold, announcement);
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::engine::Method;
 use crate::engine::key::KeyOf;
 use crate::shard::step::{self, Certainty, Write};
 use crate::stats::Counter;
-use crate::tier::{Announcement, Local, Receipt, Written};
+use crate::tier::Local;
+use crate::tier::{Announcement, Receipt};
 use crate::time::Nanos;
 use crate::types::{Key, Stored};
 
@@ -39,10 +40,9 @@ pub(in crate::engine) struct MethodWrite<B: Key, K: Key> {
     pub doubt_lasts: Nanos,
 }
 
-impl<B: Key, K: Key> Local<B, K> for Method<B, K> {
-    fn write(self: Arc<Self>, written: Written<B, K>, doubt_lasts: Nanos) -> Box<dyn Write> {
-        Box::new(MethodWrite { method: self, written, doubt_lasts })
-    }
+pub(in crate::engine) enum Written<B: Key, K: Key> {
+    Key(Arc<Stored<B, K>>),
+    All,
 }
 
 impl<B: Key, K: Key> MethodWrite<B, K> {
@@ -85,12 +85,11 @@ impl<B: Key, K: Key> MethodWrite<B, K> {
 
 impl<B: Key, K: Key> Target for MethodWrite<B, K> {
     fn announce(&self, certainty: Certainty, announcement: &mut Announcement) {
-        if let Some(tier) = &self.method.tier {
-            tier.announce(
-                &self.written,
-                certainty.doubt(self.doubt_lasts).unwrap_or(0),
-                announcement,
-            );
+        let (core, hold) = (&self.method.core, certainty.doubt(self.doubt_lasts).unwrap_or(0));
+        match &self.written {
+            _ if !core.context.has_other_nodes() => {}
+            Written::Key(key) => self.key(key).add_to(announcement, hold),
+            Written::All => core.context.announce(&[core.calls.all(None)], hold, announcement),
         }
     }
 }

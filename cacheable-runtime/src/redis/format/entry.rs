@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-const FORMAT: &[u8; 2] = b"c1";
+use super::message::Position;
+
 const LEASE: u8 = b'L';
 const VALUE: u8 = b'V';
 const NULL: u8 = b'N';
 
-/// The format, kind, generation and token: enough to tell any two entries apart. `swap.lua`
+/// These include the format, kind and token: enough to tell any two entries apart. `swap.lua`
 /// compares this many bytes.
 const HEAD_BYTES: usize = 19;
 
@@ -19,10 +20,18 @@ pub(crate) const MAX_PAYLOAD_BYTES: usize = 1024 * 1024;
 /// No entry lives longer, which keeps every sum of times in range.
 pub(crate) const LONGEST_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
+/// When an entry's load began.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Origin {
+    /// Format `c2`: its node had applied every write up to here.
+    Position(Position),
+    /// Format `c1`, which is only read: a [`digest`] of its method's generation.
+    Generation(u64),
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Entry<'a> {
-    /// The [`digest`] of the method's generation when the load began.
-    pub generation: u64,
+    pub origin: Origin,
     /// Identifies the load.
     pub token: u64,
     /// `None` for a lease.
@@ -34,49 +43,70 @@ pub(crate) struct Content<'a> {
     /// The [`digest`] of the method's `version`.
     pub version: u64,
     pub lifetime: Duration,
+    /// How many levels of cached calls it was built on.
+    pub depth: u8,
+    /// What it depends on, encoded. Format `c1` has none.
+    pub patterns: &'a [u8],
     /// `None` for a null marker.
     pub payload: Option<&'a [u8]>,
 }
 
-impl<'a> Entry<'a> {
-    pub fn encode(&self, redis_key: &str) -> Vec<u8> {
-        let (kind, payload) = match self.content.as_ref().map(|content| content.payload) {
-            None => (LEASE, &[][..]),
-            Some(None) => (NULL, &[][..]),
-            Some(Some(payload)) => (VALUE, payload),
-        };
-        let mut bytes = Vec::with_capacity(HEAD_BYTES + 24 + payload.len());
-        bytes.extend(FORMAT);
-        bytes.push(kind);
-        bytes.extend(self.generation.to_be_bytes());
-        bytes.extend(self.token.to_be_bytes());
-        if let Some(content) = &self.content {
-            bytes.extend(content.version.to_be_bytes());
-            bytes.extend((content.lifetime.as_millis() as u64).to_be_bytes());
-            bytes.extend(payload);
-        }
-        bytes.extend(checksum(redis_key, &bytes));
-        bytes
+pub(crate) fn encode(
+    redis_key: &str,
+    position: Position,
+    token: u64,
+    content: Option<Content>,
+) -> Vec<u8> {
+    let kind = content.as_ref().map_or(LEASE, |content| content.payload.map_or(NULL, |_| VALUE));
+    let mut bytes = vec![b'c', b'2', kind];
+    bytes.extend([token, position.0, position.1].into_iter().flat_map(u64::to_be_bytes));
+    if let Some(Content { version, lifetime, depth, patterns, payload }) = content {
+        let numbers = [version, lifetime.as_millis() as u64, depth.into(), patterns.len() as u64];
+        bytes.extend(numbers.into_iter().flat_map(u64::to_be_bytes));
+        bytes.extend(patterns);
+        bytes.extend(payload.unwrap_or_default());
     }
+    bytes.extend(checksum(redis_key, &bytes));
+    bytes
+}
 
+impl<'a> Entry<'a> {
     pub fn decode(redis_key: &str, bytes: &'a [u8]) -> Option<Self> {
         let (bytes, sum) = bytes.split_last_chunk()?;
+        let (&[b'c', format, kind], mut rest) = bytes.split_first_chunk()? else { return None };
         if *sum != checksum(redis_key, bytes) {
             return None;
         }
-        let (&kind, mut rest) = bytes.strip_prefix(FORMAT)?.split_first()?;
-        let (generation, token) = (take_number(&mut rest)?, take_number(&mut rest)?);
-        let content = match kind {
-            LEASE => None,
-            VALUE | NULL if rest.len() <= 16 + MAX_PAYLOAD_BYTES => Some(Content {
-                version: take_number(&mut rest)?,
-                lifetime: Duration::from_millis(take_number(&mut rest)?),
-                payload: (kind == VALUE).then_some(rest),
-            }),
+        let mut number = || take_number(&mut rest);
+        let (origin, token) = match (format, number()?) {
+            (b'1', generation) => (Origin::Generation(generation), number()?),
+            (b'2', token) => (Origin::Position(Position(number()?, number()?)), token),
             _ => return None,
         };
-        Some(Self { generation, token, content })
+        let content = match kind {
+            LEASE => None,
+            VALUE | NULL => {
+                let (version, lifetime) = (number()?, Duration::from_millis(number()?));
+                let (depth, length) =
+                    if format == b'2' { (number()? as u8, number()?) } else { (0, 0) };
+                let (patterns, rest) = rest.split_at_checked(length.try_into().ok()?)?;
+                let payload = Some(rest).filter(|it| it.len() <= MAX_PAYLOAD_BYTES)?;
+                Some(Content {
+                    version,
+                    lifetime,
+                    depth,
+                    patterns,
+                    payload: (kind == VALUE).then_some(payload),
+                })
+            }
+            _ => return None,
+        };
+        Some(Self { origin, token, content })
     }
+}
+
+pub(crate) fn is_first_format(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"c1")
 }
 
 /// The part of whatever a key holds that a swap compares.

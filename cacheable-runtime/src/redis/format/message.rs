@@ -6,6 +6,11 @@ use std::time::Duration;
 
 use redis::Value;
 
+use super::patterns;
+use crate::dependency::Stamp;
+use crate::pattern::{Pattern, TableId};
+use crate::tier::FleetMark;
+
 /// A place in a stream: Redis's milliseconds and sequence number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position(pub u64, pub u64);
@@ -20,6 +25,12 @@ impl Position {
     }
 }
 
+impl Stamp for Position {
+    fn join(self, other: Self) -> Self {
+        self.max(other)
+    }
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}-{}", self.0, self.1)
@@ -29,36 +40,69 @@ impl fmt::Display for Position {
 /// One write.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Change {
+    /// `None` in a message of format `c1`.
+    pub patterns: Option<Vec<Pattern>>,
+    /// The same or more, in the terms of that format.
     pub targets: Vec<Target>,
-    /// How long its targets must not be stored, because it may not have committed yet.
+    /// For how long it is in doubt.
     pub hold: Duration,
+    pub note: Option<FeedNote>,
+}
+
+/// What the nodes tell each other of their feed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum FeedNote {
+    /// With the sender's ticket.
+    Ask(u64),
+    Vouch(FleetMark, Vec<TableId>),
+}
+
+impl FeedNote {
+    fn encode(&self) -> String {
+        match self {
+            Self::Ask(ticket) => format!("ask {ticket}"),
+            Self::Vouch(FleetMark { position: (millis, sequence), millis: time }, tables) => {
+                let tables: String = tables.iter().map(|table| format!(" {table}")).collect();
+                format!("vouch {millis} {sequence} {time}{tables}")
+            }
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (kind, rest) = text.split_once(' ')?;
+        let numbers: Vec<u64> = rest.split(' ').map(str::parse).collect::<Result<_, _>>().ok()?;
+        match (kind, &numbers[..]) {
+            ("ask", &[ticket]) => Some(Self::Ask(ticket)),
+            ("vouch", &[millis, sequence, time, ref tables @ ..]) => {
+                let mark = FleetMark { position: (millis, sequence), millis: time };
+                Some(Self::Vouch(mark, tables.iter().map(|&table| table as TableId).collect()))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// In place of a method's name.
 pub(crate) const EVERY_METHOD: &str = "";
 
 /// What a write did to one method. Names and keys are already escaped.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Target {
     pub method: String,
     pub extent: Extent,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Extent {
     Key(String),
     All,
-    /// A row may have been added under a key that the writer never learned.
+    /// A row may have been added under a key that the message cannot name.
     Guard,
 }
 
 impl Target {
     pub fn everything() -> Self {
         Self { method: EVERY_METHOD.into(), extent: Extent::All }
-    }
-
-    pub fn is_for(&self, method: &str) -> bool {
-        self.method == method || self.method == EVERY_METHOD
     }
 
     fn parse(word: &str) -> Self {
@@ -83,13 +127,19 @@ impl fmt::Display for Target {
     }
 }
 
-pub(crate) fn encode(targets: &[Target], hold: Duration) -> String {
-    let hold = (!hold.is_zero()).then(|| format!("#hold={}", hold.as_millis()));
-    let words: Vec<_> = targets.iter().map(Target::to_string).chain(hold).collect();
-    words.join(" ")
-}
-
 impl Change {
+    /// The fields `c1`, `c2` and `feed`.
+    pub fn encode(&self) -> [Vec<u8>; 3] {
+        let hold = (!self.hold.is_zero()).then(|| format!("#hold={}", self.hold.as_millis()));
+        let words: Vec<_> = self.targets.iter().map(Target::to_string).chain(hold).collect();
+        let note = self.note.as_ref().map(FeedNote::encode).unwrap_or_default();
+        [
+            words.join(" ").into(),
+            patterns::encode(self.patterns.as_deref().unwrap_or_default()),
+            note.into(),
+        ]
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let mut change = Self::default();
         for word in text.split_terminator(' ') {
@@ -139,14 +189,18 @@ pub(crate) fn decode(entries: &Value) -> Vec<Message> {
 
 fn decode_body(fields: &Value) -> Option<Body> {
     let (pairs, _) = fields.as_sequence()?.as_chunks::<2>();
-    let field = |wanted| {
-        let [_, value] = pairs.iter().find(|[name, _]| text(name) == Some(wanted))?;
-        text(value)
+    let field = |wanted| Some(&pairs.iter().find(|[name, _]| text(name) == Some(wanted))?[1]);
+    let words = |wanted| text(field(wanted)?);
+    let patterns = match field("c2") {
+        Some(Value::BulkString(bytes)) => Some(patterns::decode(bytes)?),
+        Some(_) => return None,
+        None => None,
     };
+    let note = words("feed").and_then(FeedNote::parse);
     Some(Body {
-        after: Position::parse(field("after")?)?,
-        from: field("from")?.to_owned(),
-        change: Change::parse(field("c1")?)?,
+        after: Position::parse(words("after")?)?,
+        from: words("from")?.to_owned(),
+        change: Change { patterns, note, ..Change::parse(words("c1")?)? },
     })
 }
 

@@ -49,3 +49,13 @@ pub(crate) fn guard(namespace: &str, method: &str, bound: &str, piece: usize) ->
 pub(crate) fn stream(namespace: &str) -> String {
     format!("{namespace}:#writes{{cacheable}}")
 }
+
+/// Holds the id of the stream's last message, so that a read can fetch that along with its entries.
+pub(crate) fn head(namespace: &str) -> String {
+    format!("{namespace}:#head{{cacheable}}")
+}
+
+/// The lease to read the feed for the whole fleet.
+pub(crate) fn reader(namespace: &str) -> String {
+    format!("{namespace}:#reader")
+}

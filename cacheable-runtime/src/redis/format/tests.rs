@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::entry::{self, Content, Entry};
 use super::message::{self, Change, Extent, Target};
-use super::{key, names, value};
+use super::{key, names, patterns, value};
 
 type Row = (u32, Option<String>, Vec<i64>, HashMap<String, bool>);
 type Key = (String, Option<i64>, Vec<bool>);
@@ -31,15 +31,14 @@ proptest! {
     })]
 
     #[test]
-    fn any_bytes_under_a_good_checksum_decode_without_a_panic(start in "(c1[LVN]?)?", rest: Vec<u8>) {
+    fn any_bytes_under_a_good_checksum_decode_without_a_panic(start in "(c[12][LVN]?)?", rest: Vec<u8>) {
         let mut bytes = [start.as_bytes(), &rest].concat();
         prop_assert_eq!(Entry::decode("key", &bytes), None);
         bytes.extend(xxh3_64_with_seed(&bytes, entry::digest(b"key")).to_be_bytes());
-        let entry = Entry::decode("key", &bytes);
-        if let Some(Content { payload: Some(payload), .. }) = entry.as_ref().and_then(|e| e.content.as_ref()) {
-            value::decode::<Row>(payload);
-            prop_assert_eq!(entry.unwrap().encode("key"), bytes.clone());
+        if let Some(Entry { origin, content: Some(Content { payload, .. }), .. }) = Entry::decode("key", &bytes) {
+            value::decode::<Row>(payload.unwrap_or_default(), origin);
         }
+        patterns::decode(&rest);
     }
 
     #[test]
@@ -53,13 +52,12 @@ proptest! {
     fn any_name_and_key_come_through_a_message(name: String, key: Key, millis in 0..9_u64) {
         let text = key::encode(&key).unwrap();
         prop_assert_eq!(text.find(['{', '}']), None);
-        prop_assert!(!key::has_other_spellings(&key));
         prop_assert_eq!(key::decode(&text), Some(key));
 
         let target = |extent| Target { method: names::escape(&name), extent };
         let targets = [Extent::Key(text), Extent::All, Extent::Guard].map(target).into();
-        let change = Change { targets, hold: Duration::from_millis(millis) };
-        let sent = message_with(message::encode(&change.targets, change.hold).into_bytes());
+        let change = Change { targets, hold: Duration::from_millis(millis), ..Change::default() };
+        let sent = message_with(change.encode()[0].clone());
         prop_assert_eq!(message::decode(&sent).remove(0).body.unwrap().change, change);
     }
 }

@@ -3,18 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::Value as Reply;
-
 use super::fill::MethodLease;
-use super::{MANY_SPELLINGS, RemoteMethod, SharedKey, WholeKey};
-use crate::redis::format::entry::{self, Entry};
-use crate::redis::format::{self, names, token};
-use crate::redis::namespace::Claim;
+use super::{RemoteMethod, SharedKey};
+use crate::pattern::{ANY_TABLE, Pattern};
+use crate::redis::format::entry::{self, Entry, Origin};
+use crate::redis::format::message::Position;
+use crate::redis::format::{names, patterns};
+use crate::redis::namespace::{Claim, Judgement, ReadAt};
 use crate::redis::server::commands::{self, Swap};
 use crate::redis::server::{Outage, Stored};
-use crate::stats::Counter;
-use crate::stats::Meter;
-use crate::tier::{Fetched, SharedEntry};
+use crate::stats::{Counter, Meter};
+use crate::tier::{Asked, Fetched, SharedEntry, Terms};
 use crate::time::nanos;
 
 /// What a key was seen to hold.
@@ -25,20 +24,37 @@ enum Contents {
     Lease,
     Nothing,
     Garbage,
+    /// See `Judgement::Unconfirmed`.
+    Unconfirmed,
+}
+
+/// What the entries of one read are held against.
+#[derive(Clone, Copy)]
+struct Standard {
+    horizon: u64,
+    generation: Option<u64>,
+    refresh: Duration,
 }
 
 impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
     pub(super) async fn fetch_all(
         self: Arc<Self>,
-        keys: &[Option<String>],
-        refresh: Duration,
+        keys: &[Option<Asked>],
+        terms: Terms,
         meter: &Meter,
     ) -> Vec<Fetched> {
-        let asked = self.namespace.usable(&self.name, keys).await;
         let mut answers: Vec<_> = keys.iter().map(|_| Fetched::Skipped).collect();
-        if !asked.is_empty() {
-            // Whatever an outage leaves unanswered is skipped.
-            let _ = self.ask(&asked, &mut answers, refresh, meter).await;
+        if let Some(horizon) = self.namespace.horizon().await {
+            let asked =
+                keys.iter().enumerate().filter_map(|(index, key)| Some((index, key.as_ref()?)));
+            let is_usable = |(_, key): &(_, &Asked)| {
+                !self.namespace.has_unconfirmed(&key.patterns[..1], horizon)
+            };
+            let asked: Vec<_> = asked.filter(is_usable).collect();
+            if !asked.is_empty() {
+                // Whatever an outage leaves unanswered is skipped.
+                let _ = self.ask(&asked, &mut answers, terms, horizon, meter).await;
+            }
         }
         for answer in &answers {
             match answer {
@@ -53,29 +69,34 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
 
     async fn ask(
         self: &Arc<Self>,
-        asked: &[(usize, &str)],
+        asked: &[(usize, &Asked)],
         answers: &mut [Fetched],
-        refresh: Duration,
+        terms: Terms,
+        horizon: u64,
         meter: &Meter,
     ) -> Result<(), Outage> {
         let (namespace, server) = (&self.namespace, self.namespace.server());
-        let full_name = |(_, key): &(_, &str)| names::entry(&namespace.name, &self.name, key);
+        let full_name =
+            |(_, key): &(_, &Asked)| names::entry(&namespace.name, &self.name, &key.text);
         let names: Arc<[String]> = asked.iter().map(full_name).collect();
         let asked_at = Instant::now();
-        let seen = server.read(self.generation_keys.clone(), names.clone()).await?;
-        let generation = match commands::generation_of(&seen.common) {
-            Some(generation) => Some(generation),
-            None => self.start_generation().await?,
-        };
-        let Some(generation) = generation else {
-            asked.iter().for_each(|&(index, _)| answers[index] = Fetched::Held);
-            return Ok(());
-        };
+        let mut seen = server.read(namespace.head.clone(), names.clone()).await?;
+        if seen.entries.iter().any(|stored| entry::is_first_format(&stored.bytes)) {
+            seen = server.read(self.generation_keys.clone(), names.clone()).await?;
+        }
+        let entries = names.iter().zip(&seen.entries);
+        let entries: Vec<_> =
+            entries.map(|(name, stored)| Entry::decode(name, &stored.bytes)).collect();
+        let (head, generations) = seen.common.split_first().ok_or(Outage)?;
+        namespace.prepare(head, span_of(&entries)).await?;
 
+        let generation = commands::generation_of(generations);
+        let standard =
+            Standard { horizon, generation, refresh: Duration::from_nanos(terms.refresh) };
         let (mut claims, mut claimed) = (Vec::new(), Vec::new());
-        for ((&(index, text), key), stored) in asked.iter().zip(&*names).zip(&seen.entries) {
-            let mut aside = None;
-            match self.look_at(key, stored, generation, refresh) {
+        for (nth, entry) in entries.into_iter().enumerate() {
+            let ((index, key), stored, mut aside) = (asked[nth], &seen.entries[nth], None);
+            match self.look_at(key, entry, stored, standard) {
                 Contents::Entry(mut found) => {
                     found.life_left = found.life_left.saturating_sub(nanos(asked_at.elapsed()));
                     answers[index] = Fetched::Found(found);
@@ -85,85 +106,109 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
                     answers[index] = Fetched::Busy;
                     continue;
                 }
+                Contents::Unconfirmed => continue,
                 Contents::Due(token) => {
                     aside = Some(names::refresh(&namespace.name, &self.name, token))
                 }
                 Contents::Garbage => meter.count(Counter::RemoteRejects),
                 Contents::Nothing => {}
             }
-            let decoded = format::key::decode::<WholeKey<B, K>>(text);
-            if decoded.is_none_or(|key| format::key::has_other_spellings(&key)) {
-                self.keep_out(MANY_SPELLINGS, meter);
-                continue;
-            }
-            let seen = entry::head(&stored.bytes).to_vec();
-            claims.push(Claim { key: key.clone(), seen, aside });
-            claimed.push((index, text));
+            claims.push(Claim {
+                key: names[nth].clone(),
+                seen: entry::head(&stored.bytes).to_vec(),
+                aside,
+            });
+            claimed.push((index, key));
         }
         if claims.is_empty() {
             return Ok(());
         }
 
-        let leases = server.run(namespace.clone().take_leases(generation, claims));
-        for ((index, text), lease) in claimed.into_iter().zip(leases.await.ok_or(Outage)??) {
+        let patience = Duration::from_nanos(terms.patience);
+        let leases = server.run(namespace.clone().take_leases(claims, patience));
+        for ((index, key), lease) in claimed.into_iter().zip(leases.await.ok_or(Outage)??) {
             answers[index] = match lease {
-                Ok(lease) => Fetched::Leased(MethodLease::boxed(self.clone(), text, lease)),
-                Err(Swap::Held) => Fetched::Held,
-                Err(Swap::Full) => {
+                Some(Ok(lease)) => {
+                    Fetched::Leased(MethodLease::boxed(self.clone(), &key.patterns[0], lease))
+                }
+                Some(Err(Swap::Held)) => Fetched::Held,
+                Some(Err(Swap::Full)) => {
                     self.report(FULL);
                     Fetched::Skipped
                 }
-                Err(_) => Fetched::Busy,
+                Some(Err(_)) => Fetched::Busy,
+                None => Fetched::Skipped,
             };
         }
         Ok(())
     }
 
-    fn look_at(&self, key: &str, stored: &Stored, generation: u64, refresh: Duration) -> Contents {
-        if stored.bytes.is_empty() {
-            return Contents::Nothing;
-        }
-        let Some(entry) = Entry::decode(key, &stored.bytes) else {
-            return Contents::Garbage;
+    fn look_at(
+        &self,
+        key: &Asked,
+        entry: Option<Entry>,
+        stored: &Stored,
+        standard: Standard,
+    ) -> Contents {
+        let Some(Entry { origin, token, content }) = entry else {
+            return if stored.bytes.is_empty() { Contents::Nothing } else { Contents::Garbage };
         };
         // A lease that cannot expire would never be taken over.
-        let Some(left) = stored.left.filter(|_| entry.generation == generation) else {
-            return Contents::Nothing;
+        let Some(left) = stored.left else { return Contents::Nothing };
+        let lifetime = content.as_ref().map_or(left, |content| content.lifetime);
+        let (left, age) = (left.min(lifetime), lifetime.saturating_sub(left));
+        let read_at = match origin {
+            Origin::Position(position) => ReadAt::Position(position),
+            Origin::Generation(it) if Some(it) == standard.generation => ReadAt::Age(age),
+            Origin::Generation(_) => return Contents::Nothing,
         };
-        let Some(content) = entry.content else {
-            return Contents::Lease;
+        let patterns = match (&content, origin) {
+            (Some(content), Origin::Position(_)) => patterns::decode(content.patterns),
+            // Its load may yet turn out to read less, and that is no reason to load beside it.
+            (None, _) => Some(key.patterns[..1].to_vec()),
+            (Some(_), _) => Some(
+                key.patterns
+                    .iter()
+                    .cloned()
+                    .chain((!key.has_reads).then(|| Pattern::of(ANY_TABLE)))
+                    .collect(),
+            ),
         };
+        let Some(patterns) = patterns.filter(|it| !it.is_empty()) else { return Contents::Garbage };
+        let content = match (self.namespace.judge(&patterns, read_at, standard.horizon), content) {
+            (Judgement::Unconfirmed, _) => return Contents::Unconfirmed,
+            (Judgement::Outdated, _) => return Contents::Nothing,
+            (Judgement::Good, None) => return Contents::Lease,
+            (Judgement::Good, Some(content)) => content,
+        };
+        let life_under_feed =
+            self.namespace.tracker.life_under_feed(&patterns).saturating_sub(nanos(age));
         let value = match content.payload {
+            _ if life_under_feed == 0 => return Contents::Nothing,
             _ if content.version != self.version => return Contents::Garbage,
             None if !self.codec.has_null => return Contents::Garbage,
             None => None,
-            Some(payload) => match (self.codec.decode)(payload) {
+            Some(payload) => match (self.codec.decode)(payload, origin) {
                 Some(item) => Some(item),
                 None => return Contents::Garbage,
             },
         };
-        let left = left.min(content.lifetime);
-        let age = content.lifetime - left;
         // An entry reaches Redis a moment after its loader's own copy, which is the one now due.
-        if content.payload.is_some() && age >= refresh - refresh / 10 {
-            return Contents::Due(entry.token);
+        if content.payload.is_some() && age >= standard.refresh - standard.refresh / 10 {
+            return Contents::Due(token);
         }
-        Contents::Entry(SharedEntry { value, age: nanos(age), life_left: nanos(left) })
+        let (age, life_left) = (nanos(age), nanos(left).min(life_under_feed));
+        Contents::Entry(SharedEntry { value, patterns, depth: content.depth, age, life_left })
     }
+}
 
-    /// `None` means that a `clear` is under way or in doubt.
-    async fn start_generation(&self) -> Result<Option<u64>, Outage> {
-        let server = self.namespace.server().clone();
-        let starts = self.generation_keys.iter().map(|key| commands::generation(key, token()));
-        let starts = vec![starts.collect()];
-        let replies = self.namespace.server().run(async move { server.send_if_room(starts).await });
-        let replies = replies.await.ok_or(Outage)??;
-        if replies.iter().any(|reply| matches!(reply, Reply::ServerError(_))) {
-            self.report(FULL);
-            return Err(Outage);
-        }
-        Ok(commands::generation_of(&replies))
-    }
+/// The oldest and the newest of the entries' positions.
+fn span_of(entries: &[Option<Entry>]) -> [Position; 2] {
+    let none = [Position(u64::MAX, 0), Position::START];
+    entries.iter().flatten().fold(none, |[oldest, newest], entry| match entry.origin {
+        Origin::Position(position) => [oldest.min(position), newest.max(position)],
+        Origin::Generation(_) => [oldest, newest],
+    })
 }
 
 pub(super) const FULL: &str = "new entries while Redis is out of memory; set a `maxmemory-policy`";

@@ -9,58 +9,60 @@ use parking_lot::Mutex;
 
 use super::fetch::FULL;
 use super::{RemoteMethod, SharedKey};
+use crate::pattern::Pattern;
 use crate::redis::format::entry::{Content, LONGEST_LIFE};
-use crate::redis::format::message::Extent;
-use crate::redis::namespace::{Lease, Member};
+use crate::redis::format::patterns;
+use crate::redis::namespace::Lease;
 use crate::redis::server::commands::Swap;
-use crate::shard::step::{self, Certainty};
 use crate::stats::Meter;
-use crate::tier;
-use crate::time::Nanos;
-use crate::types::{Key, ValueRef};
+use crate::tier::{self, Loaded};
+use crate::types::Key;
 
 pub(super) struct MethodLease<B: Key, K: Key> {
     method: Arc<RemoteMethod<B, K>>,
-    key: Extent,
+    call: Pattern,
     lease: Lease,
 }
 
 impl<B: SharedKey, K: SharedKey> MethodLease<B, K> {
-    pub fn boxed(method: Arc<RemoteMethod<B, K>>, key: &str, lease: Lease) -> Box<dyn tier::Lease> {
-        let key = Extent::Key(key.to_owned());
-        Box::new(Self { method, key, lease })
+    pub fn boxed(
+        method: Arc<RemoteMethod<B, K>>,
+        call: &Pattern,
+        lease: Lease,
+    ) -> Box<dyn tier::Lease> {
+        Box::new(Self { method, call: call.clone(), lease })
     }
 }
 
 impl<B: SharedKey, K: SharedKey> tier::Lease for MethodLease<B, K> {
-    fn fill(
-        self: Box<Self>,
-        value: ValueRef<'_>,
-        life: Nanos,
-        has_local_copy: bool,
-        meter: &Meter,
-    ) {
-        let Self { method, key, lease } = *self;
+    fn fill(self: Box<Self>, loaded: Loaded<'_>, meter: &Meter) {
+        let (Self { method, call, lease }, Loaded { value, patterns, depth, life, has_local_copy }) =
+            (*self, loaded);
         let lifetime = Duration::from_nanos(life).min(LONGEST_LIFE);
-        let payload = match value.map(method.codec.encode).transpose() {
+        let encode = || {
+            let patterns =
+                patterns::encode(patterns.ok_or("a value that is built on another Cache")?);
+            Ok((patterns, value.map(method.codec.encode).transpose()?))
+        };
+        let (patterns, payload) = match encode() {
             _ if lifetime.as_millis() == 0 => return lease.discard(),
-            Ok(None) if !method.nulls.take(lifetime) => return lease.discard(),
-            Ok(payload) => payload,
+            Ok((_, None)) if !method.nulls.take(lifetime) => return lease.discard(),
+            Ok(encoded) => encoded,
             Err(why) => {
                 method.keep_out(why, meter);
                 return lease.discard();
             }
         };
-        let content = Content { version: method.version, lifetime, payload: payload.as_deref() };
-        lease.fill(content, move |refusal| match refusal {
-            Swap::Full => method.report(FULL),
-            // The writer may have died before it could send its message.
-            _ if has_local_copy => {
-                let forget = method.local_write(&key, Duration::ZERO);
-                step::run(forget.as_deref().into_iter(), Certainty::Finished);
-            }
-            _ => {}
-        });
+        let (version, payload) = (method.version, payload.as_deref());
+        lease.fill(
+            Content { version, lifetime, depth, patterns: &patterns, payload },
+            move |refusal| match refusal {
+                Swap::Full => method.report(FULL),
+                // The writer may have died before it could send its message.
+                _ if has_local_copy => method.namespace.apply(&[call], Duration::ZERO),
+                _ => {}
+            },
+        );
     }
 }
 

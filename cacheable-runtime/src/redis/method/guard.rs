@@ -7,17 +7,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{RemoteMethod, SharedKey, WholeKey};
-use crate::guard::{Adoption, Guard, Guards, Image};
-use crate::redis::format::entry::{Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES};
-use crate::redis::format::message::{Change, Extent, Position};
-use crate::redis::format::{self, names, token};
+use crate::guard::{Guard, Guards, Image};
+use crate::pattern::Pattern;
+use crate::redis::format::entry::{self, Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES, Origin};
+use crate::redis::format::message::Position;
+use crate::redis::format::{self, names, patterns, token};
 use crate::redis::namespace::Failure;
 use crate::redis::server::commands;
 use crate::tier::RedisError;
 use crate::time::nanos;
 
-/// A position's two numbers, and the guard as of then.
-type Snapshot<K> = (u64, u64, Image<K>);
+/// The guard, the key column of each of its samples, and the writes that its filter lacks.
+type Snapshot<K> = (Image<K>, Vec<u32>, Vec<u8>);
+/// In format `c1`: a position's two numbers, and the guard as of then.
+type FirstSnapshot<K> = (u64, u64, Image<K>);
+
+const UNREADABLE: &str = "the shared one is of another kind, or hashes its keys differently";
 
 const MISSING: &str = "no node has shared a whole one of this `version`, or it has expired";
 const OUTDATED: &str = "the shared one may lack rows that were written since";
@@ -28,12 +33,13 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         guards: Arc<Guards<B, K>>,
         bound: B::Stored,
     ) -> Result<(), Failure> {
-        let Position(millis, sequence) = self.namespace.position().unwrap_or_default();
+        let position = self.namespace.position().unwrap_or_default();
         let (text, bytes, age, left) = self
             .elsewhere(move |this| {
-                let (image, age, left) =
+                let (image, writes, age, left) =
                     guards.image(&bound).ok_or("this node has none in force")?;
-                let snapshot: Snapshot<K> = (millis, sequence, image);
+                let columns = this.key_columns(&bound, &image);
+                let snapshot: Snapshot<K> = (image, columns, patterns::encode(&writes));
                 let bytes =
                     rmp_serde::to_vec(&snapshot).map_err(|_| "its keys fail to serialize")?;
                 Ok((this.text_of_bound(bound)?, bytes, age, left))
@@ -44,17 +50,15 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         // A piece that is not full marks the end. The first goes last, as readers start there.
         for number in (0..=bytes.len() / MAX_PAYLOAD_BYTES).rev() {
             let rest = &bytes[number * MAX_PAYLOAD_BYTES..];
-            let piece = Entry {
-                generation: 0,
-                token,
-                content: Some(Content {
-                    version: self.version,
-                    lifetime: Duration::from_nanos(age) + left,
-                    payload: Some(&rest[..rest.len().min(MAX_PAYLOAD_BYTES)]),
-                }),
+            let piece = Content {
+                version: self.version,
+                lifetime: Duration::from_nanos(age) + left,
+                depth: 0,
+                patterns: &[],
+                payload: Some(&rest[..rest.len().min(MAX_PAYLOAD_BYTES)]),
             };
             let key = names::guard(&self.namespace.name, &self.name, &text, number);
-            let set = commands::set(&key, &piece.encode(&key), left);
+            let set = commands::set(&key, &entry::encode(&key, position, token, Some(piece)), left);
             let replies = self.namespace.server().send_if_room(vec![vec![set]]).await?;
             if replies != [redis::Value::Okay] {
                 return Err(self.no_guard("Redis is out of memory"));
@@ -72,16 +76,16 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         let (text, bound) = self
             .elsewhere(|this| Ok((this.text_of_bound(B::store(B::view(&bound)))?, bound)))
             .await?;
-        let (bytes, age, left) = self.read_pieces(&text).await?;
+        let (bytes, origin, age, left) = self.read_pieces(&text).await?;
         let (mut position, mut adoption) = self
-            .elsewhere(move |_| {
-                let unreadable =
-                    "the shared one is of another kind, or hashes its keys differently";
-                let (millis, sequence, image) =
-                    format::value::decode::<Snapshot<K>>(&bytes).ok_or(unreadable)?;
-                let adoption =
-                    guards.start_adoption((bound, tenant), guard, image, nanos(age), nanos(left));
-                Ok((Position(millis, sequence), adoption.ok_or(unreadable)?))
+            .elsewhere(move |this| {
+                let (position, guard, image, writes) =
+                    this.unpack(&bytes, origin, &bound, guard).ok_or(UNREADABLE)?;
+                let adoption = guards
+                    .start_adoption((bound, tenant), guard, image, nanos(age), nanos(left))
+                    .ok_or(UNREADABLE)?;
+                adoption.admit(&writes);
+                Ok((position, adoption))
             })
             .await?;
 
@@ -94,51 +98,72 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         while position < end {
             let changes = self.namespace.changes_after(&mut position).await?;
             let replay = move |this: &Self| {
-                let replayed = changes.and_then(|changes| this.replay(&changes, &adoption));
-                replayed.map(|()| adoption).ok_or(OUTDATED)
+                let writes = changes.ok_or(OUTDATED)?.into_iter();
+                writes.for_each(|change| adoption.admit(&this.namespace.patterns_of(change)));
+                Ok(adoption)
             };
             adoption = self.elsewhere(replay).await?;
         }
         self.elsewhere(move |_| {
-            adoption.finish().map_err(|_| "it is past `max_age`, or was cleared meanwhile")
+            adoption
+                .finish()
+                .map_err(|_| "it is past `max_age`, or a write since may have added any key")
         })
         .await
     }
 
-    /// The pieces joined, their age and their life left.
-    async fn read_pieces(&self, bound: &str) -> Result<(Vec<u8>, Duration, Duration), Failure> {
+    /// The pieces joined, their origin, their age and their life left.
+    async fn read_pieces(
+        &self,
+        bound: &str,
+    ) -> Result<(Vec<u8>, Origin, Duration, Duration), Failure> {
         let (mut bytes, mut first) = (Vec::new(), None);
         loop {
             let number = bytes.len() / MAX_PAYLOAD_BYTES;
             let key = names::guard(&self.namespace.name, &self.name, bound, number);
             let read =
-                self.namespace.server().read(self.generation_keys.clone(), [key.clone()].into());
+                self.namespace.server().read(self.namespace.head.clone(), [key.clone()].into());
             let stored = read.await?.entries.remove(0);
             let piece = Entry::decode(&key, &stored.bytes).and_then(|entry| {
                 let content = entry.content.filter(|content| content.version == self.version)?;
                 let left = stored.left?.min(content.lifetime);
                 let (token, age, left) =
                     *first.get_or_insert((entry.token, content.lifetime - left, left));
-                (entry.token == token).then_some((content.payload?, age, left))
+                (entry.token == token).then_some((content.payload?, entry.origin, age, left))
             });
-            let (payload, age, left) = piece.ok_or_else(|| self.no_guard(MISSING))?;
+            let (payload, origin, age, left) = piece.ok_or_else(|| self.no_guard(MISSING))?;
             bytes.extend(payload);
             if payload.len() < MAX_PAYLOAD_BYTES {
-                return Ok((bytes, age, left));
+                return Ok((bytes, origin, age, left));
             }
         }
     }
 
-    /// `None` if one of the writes would have removed the guard.
-    fn replay(&self, changes: &[Change], adoption: &Adoption<B, K>) -> Option<()> {
-        let targets = changes.iter().flat_map(|change| &change.targets);
-        for target in targets.filter(|target| target.is_for(&self.name)) {
-            let Extent::Key(text) = &target.extent else {
-                return None;
-            };
-            adoption.admit(format::key::decode::<WholeKey<B, K>>(text)?.view());
+    /// `None` unless this build is sure to hash keys as the one that made the snapshot did.
+    fn unpack(
+        &self,
+        bytes: &[u8],
+        origin: Origin,
+        bound: &B::Stored,
+        guard: Guard<K>,
+    ) -> Option<(Position, Guard<K>, Image<K>, Vec<Pattern>)> {
+        if let Origin::Position(position) = origin {
+            let (image, columns, writes): Snapshot<K> = rmp_serde::from_slice(bytes).ok()?;
+            let is_alike = self.key_columns(bound, &image) == columns;
+            return is_alike.then_some((position, guard, image, patterns::decode(&writes)?));
         }
-        Some(())
+        let (millis, sequence, image): FirstSnapshot<K> = rmp_serde::from_slice(bytes).ok()?;
+        let local = self.local.upgrade()?;
+        let is_alike =
+            image.0.iter().all(|(key, _)| local.is_portable((B::view(bound), K::view(key))));
+        let guard = guard.hashing_with(|key| format::exact_hash(key));
+        is_alike.then_some((Position(millis, sequence), guard, image, Vec::new()))
+    }
+
+    fn key_columns(&self, bound: &B::Stored, (samples, _): &Image<K>) -> Vec<u32> {
+        let local = self.local.upgrade();
+        let column = |key| local.as_ref()?.call((B::view(bound), K::view(key))).key_column();
+        samples.iter().filter_map(|(key, _)| column(key)).collect()
     }
 
     fn text_of_bound(&self, bound: B::Stored) -> Result<String, &'static str> {

@@ -6,7 +6,6 @@ mod guard;
 mod key;
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,15 +17,13 @@ use super::format::{self, entry, names};
 use super::namespace::{Member, Namespace};
 use super::server::CommonKeys;
 use crate::guard::{Guard, Guards};
-use crate::shard::step::Write;
+use crate::pattern::{Calls, Pattern};
 use crate::stats::{Counter, Meter};
-use crate::tier::{Announcement, Fetch, Local, Receipt, Tier, Written};
-use crate::time::{Nanos, nanos};
+use crate::tier::{Announcement, Asked, Fetch, Local, Receipt, Terms, Tier};
 use crate::types::key::size_of_key;
 use crate::types::{AnyItem, Key, Value, View, restore_ref};
 
 const NAME_TAKEN: &str = "anything, as another method on this Cache has the same `remote` name";
-const MANY_SPELLINGS: &str = "a key that equals keys which serialize differently; normalize it";
 
 /// A key that can go to Redis.
 #[diagnostic::on_unimplemented(
@@ -40,19 +37,19 @@ impl<K: Key<Stored: Serialize + DeserializeOwned>> SharedKey for K {}
 
 /// A value that can go to Redis.
 #[diagnostic::on_unimplemented(
-    message = "a method with `remote` cannot write `{Self}` to Redis and read it back",
-    note = "derive `serde::Serialize` and `serde::Deserialize` for the row's type"
+    message = "a method with `remote` cannot write `{Self}` to Redis and check that it comes back equal",
+    note = "derive `PartialEq`, `serde::Serialize` and `serde::Deserialize` for the row's type"
 )]
-pub trait SharedValue: Value + Serialize + DeserializeOwned {}
+pub trait SharedValue: Value + PartialEq + Serialize + DeserializeOwned {}
 
 #[diagnostic::do_not_recommend]
-impl<V: Value + Serialize + DeserializeOwned> SharedValue for V {}
+impl<V: Value + PartialEq + Serialize + DeserializeOwned> SharedValue for V {}
 
 /// Turns a method's items into bytes and back.
 #[derive(Clone, Copy)]
 struct Codec {
     encode: fn(&dyn AnyItem) -> Result<Vec<u8>, &'static str>,
-    decode: fn(&[u8]) -> Option<Box<dyn AnyItem>>,
+    decode: fn(&[u8], entry::Origin) -> Option<Box<dyn AnyItem>>,
     has_null: bool,
 }
 
@@ -78,17 +75,24 @@ struct RemoteMethod<B: Key, K: Key> {
     label: String,
     /// A method that came second to its name still sends and receives writes, but stores nothing.
     owns_name: bool,
+    /// The head of the stream, and the two generations that entries of format `c1` depend on.
     generation_keys: CommonKeys,
     version: u64,
     codec: Codec,
     nulls: NullBudget,
 }
 
+impl<B: Key, K: Key> Sharing<B, K> {
+    pub fn calls(&self) -> Calls {
+        Calls::named(&names::escape(&self.name))
+    }
+}
+
 impl<B: SharedKey, K: SharedKey> Sharing<B, K> {
     pub fn new<V: SharedValue>(name: String, version: String, has_null: bool) -> Self {
         let codec = Codec {
             encode: |item| format::value::encode(restore_ref::<V>(item)),
-            decode: |bytes| Some(Box::new(format::value::decode::<V>(bytes)?)),
+            decode: |bytes, origin| Some(Box::new(format::value::decode::<V>(bytes, origin)?)),
             has_null,
         };
         Self { name, version, codec, attach: Self::new_tier }
@@ -102,12 +106,16 @@ impl<B: SharedKey, K: SharedKey> Sharing<B, K> {
         null_capacity: u64,
     ) -> Arc<dyn Tier<B, K>> {
         let name = names::escape(&self.name);
-        let generation_key = |method| names::generation(&namespace.name, method);
+        let generation_key = |method: &str| names::generation(&namespace.name, method);
         let method = Arc::new_cyclic(|this: &Weak<RemoteMethod<B, K>>| RemoteMethod {
             local,
             namespace: namespace.clone(),
             owns_name: namespace.add_member(&name, this.clone()),
-            generation_keys: Arc::new([EVERY_METHOD, &name].map(generation_key)),
+            generation_keys: Arc::new([
+                namespace.head[0].clone(),
+                generation_key(EVERY_METHOD),
+                generation_key(&name),
+            ]),
             name: name.clone(),
             label: label.to_owned(),
             version: entry::digest(self.version.as_bytes()),
@@ -124,11 +132,6 @@ impl<B: SharedKey, K: SharedKey> Sharing<B, K> {
 impl<B: Key, K: Key> RemoteMethod<B, K> {
     fn report(&self, why: &'static str) {
         self.namespace.report(&self.label, why);
-    }
-
-    fn announce_extent(&self, extent: Extent, hold: Nanos, announcement: &mut Announcement) {
-        let target = message::Target { method: self.name.clone(), extent };
-        self.namespace.announce(target, Duration::from_nanos(hold), announcement);
     }
 
     fn keep_out(&self, why: &'static str, meter: &Meter) {
@@ -148,32 +151,22 @@ impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
 
     fn fetch<'a>(
         self: Arc<Self>,
-        keys: &'a [Option<String>],
-        refresh: Nanos,
+        keys: &'a [Option<Asked>],
+        terms: Terms,
         meter: &'a Meter,
     ) -> Fetch<'a> {
-        Box::pin(self.fetch_all(keys, Duration::from_nanos(refresh), meter))
+        Box::pin(self.fetch_all(keys, terms, meter))
     }
 
-    fn announce(&self, written: &Written<B, K>, hold: Nanos, announcement: &mut Announcement) {
-        match written {
-            Written::Key(key) => self.announce_key(<(B, K)>::view(key), hold, announcement),
-            Written::All => self.announce_extent(Extent::All, hold, announcement),
-        }
-    }
-
-    fn announce_key(&self, key: View<'_, B, K>, hold: Nanos, announcement: &mut Announcement) {
-        // No node caches an oversized key, but a guard may rule it out.
+    fn announce_key(&self, key: View<'_, B, K>, has_views: bool, announcement: &mut Announcement) {
+        // Nodes of format `c1` cache no oversized key, but a guard of theirs may rule it out.
         let extent = size_of_key(key).map_or(Extent::Guard, |_| {
-            let key = WholeKey::<B, K>::of(key);
-            let text = match format::key::has_other_spellings(&key) {
-                true => Err(MANY_SPELLINGS),
-                false => format::key::encode(&key),
-            };
-            // Other nodes cannot be told which key it is, and may have copies of their own.
-            text.map_err(|why| self.report(why)).map_or(Extent::All, Extent::Key)
+            format::key::encode(&WholeKey::<B, K>::of(key)).map_or(Extent::All, Extent::Key)
         });
-        self.announce_extent(extent, hold, announcement);
+        for extent in [extent].into_iter().chain(has_views.then_some(Extent::All)) {
+            let target = message::Target { method: self.name.clone(), extent };
+            self.namespace.announce_target(target, announcement);
+        }
     }
 
     fn share_guard(self: Arc<Self>, guards: Arc<Guards<B, K>>, bound: B::Stored) -> Receipt {
@@ -191,18 +184,7 @@ impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
 }
 
 impl<B: SharedKey, K: SharedKey> Member for RemoteMethod<B, K> {
-    fn is_in_use(&self) -> bool {
-        self.local.strong_count() > 0
-    }
-
-    fn local_write(&self, extent: &Extent, hold: Duration) -> Option<Box<dyn Write>> {
-        let local = self.local.upgrade()?;
-        let written = match extent {
-            // Another version of the service may have keys of another type.
-            Extent::Key(text) => format::key::decode(text)
-                .map_or(Written::All, |key: WholeKey<B, K>| Written::Key(Arc::new(key.0))),
-            Extent::All | Extent::Guard => Written::All,
-        };
-        Some(local.write(written, nanos(hold)))
+    fn call(&self, text: &str) -> Option<Pattern> {
+        Some(self.local.upgrade()?.call(format::key::decode::<WholeKey<B, K>>(text)?.view()))
     }
 }

@@ -6,50 +6,66 @@ use std::time::Duration;
 
 use super::Namespace;
 use crate::pattern::Pattern;
-use crate::redis::format::message::{Change, Target};
+use crate::redis::format::message::{Change, Extent, Target};
 use crate::tier::{Announcement, Notice, Receipt};
 use crate::time::Nanos;
 
 /// A hold in Redis outlives the process that asked for it, so it must end whatever `lock_timeout` is.
 const LONGEST_HOLD: Duration = Duration::from_secs(60 * 60);
 
-struct Unsent(Arc<Namespace>, Change);
+struct Unsent {
+    namespace: Arc<Namespace>,
+    /// See `Outbox::open`.
+    serial: u64,
+    change: Change,
+}
 
 impl Namespace {
-    pub(in crate::redis) fn announce(
-        self: &Arc<Self>,
-        target: Target,
-        hold: Duration,
-        announcement: &mut Announcement,
-    ) {
-        self.state.lock().outbox.mark(std::slice::from_ref(&target));
-        let is_own = |unsent: &Unsent| Arc::ptr_eq(&unsent.0, self);
-        let Unsent(_, change) =
-            announcement.notice(is_own, || Unsent(self.clone(), Change::default()));
-        change.targets.push(target);
-        change.hold = change.hold.max(hold.min(LONGEST_HOLD));
+    fn unsent<'a>(self: &Arc<Self>, announcement: &'a mut Announcement) -> &'a mut Unsent {
+        let new = || {
+            let serial = self.state.lock().outbox.open();
+            Unsent { namespace: self.clone(), serial, change: Change::default() }
+        };
+        announcement.notice(|unsent: &Unsent| Arc::ptr_eq(&unsent.namespace, self), new)
     }
 
-    pub fn announce_patterns(
+    pub fn announce(
         self: &Arc<Self>,
         patterns: &[Pattern],
         hold: Nanos,
         announcement: &mut Announcement,
     ) {
-        if !patterns.is_empty() {
-            self.announce(Target::everything(), Duration::from_nanos(hold), announcement);
+        if patterns.is_empty() {
+            return;
+        }
+        let Unsent { serial, change, .. } = self.unsent(announcement);
+        self.state.lock().outbox.mark(*serial, patterns);
+        change.patterns.get_or_insert_default().extend_from_slice(patterns);
+        change.hold = change.hold.max(Duration::from_nanos(hold).min(LONGEST_HOLD));
+        // Format `c1` can only clear for these. Its nodes hear of no method without `remote`.
+        for pattern in patterns.iter().filter(|pattern| !pattern.is_one_call()) {
+            let target = match pattern.method() {
+                Some(method) => {
+                    self.name_of(method).map(|method| Target { method, extent: Extent::All })
+                }
+                None => Some(Target::everything()),
+            };
+            change.targets.extend(target.filter(|target| change.targets.last() != Some(target)));
         }
     }
 
-    /// Clears the methods that this node has never called as well.
-    pub fn announce_everything(self: &Arc<Self>, announcement: &mut Announcement) {
-        self.announce(Target::everything(), Duration::ZERO, announcement);
+    pub(in crate::redis) fn announce_target(
+        self: &Arc<Self>,
+        target: Target,
+        announcement: &mut Announcement,
+    ) {
+        self.unsent(announcement).change.targets.push(target);
     }
 }
 
 impl Notice for Unsent {
     fn send(self: Box<Self>) -> Receipt {
-        let namespace = self.0.clone();
+        let namespace = self.namespace.clone();
         drop(self);
         namespace.flush()
     }
@@ -57,6 +73,6 @@ impl Notice for Unsent {
 
 impl Drop for Unsent {
     fn drop(&mut self) {
-        self.0.queue(mem::take(&mut self.1));
+        self.namespace.queue(Some(self.serial), mem::take(&mut self.change));
     }
 }

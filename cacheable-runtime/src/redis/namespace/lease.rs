@@ -1,23 +1,40 @@
 //! Leases: the right to load a key for the whole fleet, and to store the result.
 //!
-//! A lease sits in the entry's own key, and the value replaces it only if it is still there. A
-//! write empties the key, so nothing that was read before the write can be stored after it. The
-//! idea is from "Scaling Memcache at Facebook" (Nishtala et al., NSDI 2013, section 3.2.1).
+//! A lease sits in the entry's own key, and the value replaces it only if it is still there. The idea
+//! is from "Scaling Memcache at Facebook" (Nishtala et al., NSDI 2013, section 3.2.1). Here it only
+//! saves loads: what keeps an old value from being served is its position.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
+use tokio::sync::Semaphore;
 
 use super::Namespace;
-use crate::redis::format::entry::{Content, Entry, head};
-use crate::redis::format::{message, token};
+use crate::redis::format::entry::{self, Content, head};
+use crate::redis::format::message::Position;
+use crate::redis::format::token;
 use crate::redis::server::Outage;
 use crate::redis::server::commands::{self, Swap};
 
 /// How long the fleet waits for a holder that has died.
 const LIFE: Duration = Duration::from_secs(3);
 const RENEW_EVERY: Duration = Duration::from_millis(750);
+
+/// Renewing more would crowd out all else, so the other keys of a batch are stored without a lease.
+const LEASES_PER_BATCH: usize = 1_000;
+
+/// Bounds the values that are stored without a lease: those that wait, and those on their way.
+pub(super) struct Unleased {
+    waiting: Arc<Semaphore>,
+    sending: Semaphore,
+}
+
+impl Default for Unleased {
+    fn default() -> Self {
+        Self { waiting: Arc::new(Semaphore::new(250_000)), sending: Semaphore::new(64) }
+    }
+}
 
 /// A request for a lease.
 pub(crate) struct Claim {
@@ -31,7 +48,7 @@ pub(crate) struct Claim {
 /// Dropping it lets another node load at once.
 pub(crate) struct Lease {
     key: String,
-    generation: u64,
+    position: Position,
     token: u64,
     fill: oneshot::Sender<Fill>,
 }
@@ -46,38 +63,32 @@ impl Lease {
     /// Stores the entry in the background. `if_refused` may run users' code.
     pub fn fill(self, content: Content, if_refused: impl FnOnce(Swap) + Send + 'static) {
         let lifetime = content.lifetime;
-        let entry =
-            Entry { generation: self.generation, token: self.token, content: Some(content) };
-        let _ = self.fill.send(Fill {
-            entry: entry.encode(&self.key),
-            lifetime,
-            if_refused: Box::new(if_refused),
-        });
+        let entry = entry::encode(&self.key, self.position, self.token, Some(content));
+        let _ = self.fill.send(Fill { entry, lifetime, if_refused: Box::new(if_refused) });
     }
 
     /// Leaves the key empty, which after a refresh is not the same as leaving it alone.
     pub fn discard(self) {
-        let _ = self.fill.send(Fill {
-            entry: Vec::new(),
-            lifetime: Duration::ZERO,
-            if_refused: Box::new(drop),
-        });
+        let nothing =
+            Fill { entry: Vec::new(), lifetime: Duration::ZERO, if_refused: Box::new(drop) };
+        let _ = self.fill.send(nothing);
     }
 }
 
 /// The I/O thread's side of a lease.
 struct Holding {
     claim: Claim,
-    token: u64,
     lease: Vec<u8>,
+    filled: oneshot::Receiver<Fill>,
 }
 
 impl Holding {
-    fn new(claim: Claim, generation: u64) -> Self {
-        let token = token();
-        let lease = Entry { generation, token, content: None };
-        let lease = lease.encode(claim.aside.as_deref().unwrap_or(&claim.key));
-        Self { claim, token, lease }
+    fn new(claim: Claim, position: Position) -> (Self, Lease) {
+        let (token, (fill, filled)) = (token(), oneshot::channel());
+        let lease =
+            entry::encode(claim.aside.as_deref().unwrap_or(&claim.key), position, token, None);
+        let key = claim.key.clone();
+        (Self { claim, lease, filled }, Lease { key, position, token, fill })
     }
 
     fn take(&self) -> redis::Cmd {
@@ -92,62 +103,65 @@ impl Holding {
         commands::swap(key, head(&self.lease), new, LIFE)
     }
 
-    fn fill(&self, fill: &Fill) -> redis::Cmd {
-        let expected = match self.claim.aside {
-            Some(_) => &self.claim.seen,
-            None => head(&self.lease),
-        };
+    fn store(&self, fill: &Fill, is_leased: bool) -> redis::Cmd {
+        let has_replaced = is_leased && self.claim.aside.is_none();
+        let expected = if has_replaced { head(&self.lease) } else { &self.claim.seen };
         commands::swap(&self.claim.key, expected, &fill.entry, fill.lifetime)
     }
 }
 
 impl Namespace {
-    /// Tries each claim. Runs on the I/O thread, so that a cancelled caller leaves no lease behind.
+    /// Tries each claim, and `None` is one that there is no room to store. Runs on the I/O thread, so
+    /// that a cancelled caller leaves no lease behind.
     pub(in crate::redis) async fn take_leases(
         self: Arc<Self>,
-        generation: u64,
         claims: Vec<Claim>,
-    ) -> Result<Vec<Result<Lease, Swap>>, Outage> {
-        let holdings = claims.into_iter().map(|c| Holding::new(c, generation));
-        let holdings: Vec<_> = holdings.collect();
-        let stages = vec![
-            holdings.iter().map(Holding::take).collect(),
-            vec![commands::last_message(&self.stream, None)],
-        ];
-        let replies = self.server().send_if_room(stages).await?;
-        let leases = holdings.into_iter().zip(&replies).map(|(holding, reply)| {
-            let Swap::Done = Swap::of(reply) else {
-                return Err(Swap::of(reply));
-            };
-            let (fill, filled) = oneshot::channel();
-            let lease =
-                Lease { key: holding.claim.key.clone(), generation, token: holding.token, fill };
-            self.server().spawn(self.clone().keep(holding, filled));
-            Ok(lease)
-        });
-        let leases: Vec<_> = leases.collect();
-
-        // The body may call other cached methods. It must not build on a local copy that an earlier
-        // write has invalidated, because nothing would take the result out of Redis again.
-        if leases.iter().any(Result::is_ok) {
-            match replies.last().and_then(message::first_position) {
-                Some(end) => self.reach(end).await?,
-                None => _ = self.reach_end_of_stream().await?,
+        patience: Duration,
+    ) -> Result<Vec<Option<Result<Lease, Swap>>>, Outage> {
+        let position = self.position().ok_or(Outage)?;
+        let claims: Vec<_> =
+            claims.into_iter().map(|claim| Holding::new(claim, position)).collect();
+        let takes = claims.iter().take(LEASES_PER_BATCH).map(|(holding, _)| holding.take());
+        let mut replies = self.server().send_if_room(vec![takes.collect()]).await?.into_iter();
+        let leases = claims.into_iter().map(|(holding, lease)| {
+            let this = self.clone();
+            match replies.next().as_ref().map(Swap::of) {
+                Some(Swap::Done) => self.server().spawn(this.keep(holding, patience)),
+                Some(refusal) => return Some(Err(refusal)),
+                None => {
+                    let place = self.unleased.waiting.clone().try_acquire_owned().ok()?;
+                    self.server().spawn(async move {
+                        this.store_unleased(holding).await;
+                        drop(place);
+                    });
+                }
             }
-        }
-        Ok(leases)
+            Some(Ok(lease))
+        });
+        Ok(leases.collect())
     }
 
-    async fn keep(self: Arc<Self>, holding: Holding, mut filled: oneshot::Receiver<Fill>) {
+    async fn keep(self: Arc<Self>, mut holding: Holding, patience: Duration) {
+        let taken = Instant::now();
         let fill = loop {
-            match tokio::time::timeout(RENEW_EVERY, &mut filled).await {
+            match tokio::time::timeout(RENEW_EVERY.min(patience), &mut holding.filled).await {
                 Ok(fill) => break fill,
-                Err(_) => drop(self.swap(holding.replace_with(&holding.lease)).await),
+                Err(_) if taken.elapsed() < patience => {
+                    _ = self.swap(holding.replace_with(&holding.lease)).await
+                }
+                // The load may be hung, so another node can have the lease.
+                Err(_) => {
+                    self.swap(holding.replace_with(&[])).await;
+                    holding.claim.seen.retain(|_| holding.claim.aside.is_some());
+                    return self.store_unleased(holding).await;
+                }
             }
         };
         if let Ok(fill) = fill {
             // A refresh's lease is left to expire, to stop nodes that have just seen the old entry.
-            let Some(refusal) = self.swap(holding.fill(&fill)).await else {
+            let Some(refusal) =
+                self.swap(holding.store(&fill, true)).await.filter(|it| *it != Swap::Done)
+            else {
                 return;
             };
             tokio::task::spawn_blocking(move || (fill.if_refused)(refusal));
@@ -155,9 +169,19 @@ impl Namespace {
         self.swap(holding.replace_with(&[])).await;
     }
 
-    /// Returns Redis's refusal, if it gives one.
-    async fn swap(&self, command: redis::Cmd) -> Option<Swap> {
-        let replies = self.server().send_if_room(vec![vec![command]]).await.ok()?;
-        replies.first().map(Swap::of).filter(|s| *s != Swap::Done)
+    async fn store_unleased(self: Arc<Self>, mut holding: Holding) {
+        let Ok(fill) = (&mut holding.filled).await else { return };
+        let _turn = self.unleased.sending.acquire().await;
+        // That another node's value came first says nothing against this one.
+        if let Some(refusal @ (Swap::Held | Swap::Full)) =
+            self.swap(holding.store(&fill, false)).await
+        {
+            tokio::task::spawn_blocking(move || (fill.if_refused)(refusal));
+        }
+    }
+
+    /// `None` if Redis did not answer.
+    pub(super) async fn swap(&self, command: redis::Cmd) -> Option<Swap> {
+        self.server().send_if_room(vec![vec![command]]).await.ok()?.first().map(Swap::of)
     }
 }

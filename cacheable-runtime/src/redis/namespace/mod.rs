@@ -2,9 +2,11 @@
 //! are in this process or not.
 
 mod announcement;
+mod history;
 mod lease;
 mod outbox;
 mod position;
+mod relay;
 mod subscriber;
 
 use std::collections::BTreeSet;
@@ -16,37 +18,50 @@ use std::time::{Duration, Instant};
 use event_listener::Event;
 use parking_lot::Mutex;
 
+use self::history::{ClockReading, History};
+pub(super) use self::history::{Judgement, ReadAt};
+use self::lease::Unleased;
 pub(super) use self::lease::{Claim, Lease};
 use self::outbox::Outbox;
+use self::relay::Relay;
 pub(super) use self::subscriber::Subscriber;
 use super::Redis;
-use super::format::message::{Change, Extent, Position};
+use super::format::message::{Change, EVERY_METHOD, Extent, Position, Target};
 use super::format::{names, token};
-use super::server::{Outage, Server};
-use crate::shard::step::{self, Certainty, Write};
+use super::server::{CommonKeys, Outage, Server, commands};
+use crate::dependency::Tracker;
+use crate::pattern::{Calls, Pattern};
 use crate::tier::{Receipt, RedisError};
+use crate::time::nanos;
+
+/// For how long it is listed that a node has fallen behind.
+const LAG_LISTED_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Namespace {
     redis: Redis,
     pub(super) name: String,
+    pub(super) tracker: Arc<Tracker>,
     stream: String,
+    /// One key.
+    pub(super) head: CommonKeys,
     node: String,
     built: Instant,
     /// Whether other nodes' writes are arriving. Guards read it without a lock.
     live: AtomicBool,
     state: Mutex<State>,
     changed: Event,
+    recalling: tokio::sync::Mutex<()>,
+    unleased: Unleased,
     members: Mutex<Vec<Named<Weak<dyn Member>>>>,
     problems: Mutex<BTreeSet<(String, &'static str)>>,
 }
 
 type Named<T> = (Arc<str>, T);
 
-/// A method with `remote`, as the receiver of other nodes' writes.
+/// A method with `remote`, as the reader of messages of format `c1`.
 pub(super) trait Member: Send + Sync {
-    /// Not while it is still being set up, nor once its Cache has gone.
-    fn is_in_use(&self) -> bool;
-    fn local_write(&self, extent: &Extent, hold: Duration) -> Option<Box<dyn Write>>;
+    /// The call that a key's text stands for, if it is one of this method's.
+    fn call(&self, text: &str) -> Option<Pattern>;
 }
 
 #[derive(Default)]
@@ -55,6 +70,12 @@ struct State {
     /// Every write up to here has been applied to the local copies.
     position: Option<Position>,
     missed_messages: bool,
+    /// Since when each read of the stream has left more behind.
+    lagging_since: Option<Instant>,
+    fell_behind_at: Option<Instant>,
+    history: History,
+    clock: Option<ClockReading>,
+    relay: Relay,
     outbox: Outbox,
 }
 
@@ -71,17 +92,21 @@ enum Status {
 }
 
 impl Namespace {
-    pub fn new(redis: &Redis, name: &str) -> Arc<Self> {
+    pub fn new(redis: &Redis, name: &str, tracker: Arc<Tracker>) -> Arc<Self> {
         let name = names::escape(name);
         let namespace = Arc::new(Self {
             redis: redis.clone(),
+            tracker,
             stream: names::stream(&name),
+            head: [names::head(&name)].into(),
             name,
             node: format!("{:016x}", token()),
             built: Instant::now(),
             live: AtomicBool::new(false),
             state: Mutex::default(),
             changed: Event::new(),
+            recalling: tokio::sync::Mutex::default(),
+            unleased: Unleased::default(),
             members: Mutex::default(),
             problems: Mutex::default(),
         });
@@ -115,7 +140,9 @@ impl Namespace {
     pub fn problems(&self) -> Vec<RedisError> {
         let problems = self.problems.lock().clone();
         let problems = problems.iter().map(|(method, why)| not_shared(method, why));
-        self.outage().into_iter().chain(problems).collect()
+        let has_lagged =
+            self.state.lock().fell_behind_at.is_some_and(|at| at.elapsed() < LAG_LISTED_FOR);
+        self.outage().into_iter().chain(has_lagged.then(fell_behind)).chain(problems).collect()
     }
 
     pub(super) fn report(&self, method: &str, why: &'static str) {
@@ -132,24 +159,13 @@ impl Namespace {
         is_first
     }
 
-    /// Those of a method's keys that Redis can be trusted with now, each with its index.
-    pub(super) async fn usable<'a>(
-        &self,
-        method: &str,
-        keys: &'a [Option<String>],
-    ) -> Vec<(usize, &'a str)> {
-        self.until(|state| match state.status {
-            Status::Starting => None,
-            Status::Late | Status::CutOff(_) => Some(Vec::new()),
-            Status::Live => {
-                let keys = keys
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(index, key)| Some((index, key.as_deref()?)));
-                Some(keys.filter(|(_, key)| !state.outbox.is_unconfirmed(method, key)).collect())
-            }
-        })
-        .await
+    /// The `remote` name of the method whose calls these are, if it has one.
+    fn name_of(&self, method: u32) -> Option<String> {
+        let members = self.members.lock();
+        members
+            .iter()
+            .find(|(name, _)| Calls::named(name).method == method)
+            .map(|(name, _)| name.to_string())
     }
 
     /// Runs `work` on the I/O thread once connected, whether or not the receipt is kept.
@@ -181,31 +197,44 @@ impl Namespace {
         self.state.lock().position
     }
 
-    /// Makes another node's write here, in one step.
-    fn apply(&self, change: &Change) {
-        let certainty = match change.hold {
-            Duration::ZERO => Certainty::Finished,
-            _ => Certainty::InDoubt,
-        };
-        let mut covered = 0;
-        // A method that is first used meanwhile may fill from one that is not yet invalidated.
-        while let members = self.members_in_use()
-            && members.len() > covered
-        {
-            let writes = change.targets.iter().flat_map(|target| {
-                let named = members.iter().filter(|(name, _)| target.is_for(name));
-                named.filter_map(|(_, member)| member.local_write(&target.extent, change.hold))
-            });
-            step::run(Vec::from_iter(writes).iter().map(|write| &**write), certainty);
-            covered = members.len();
+    fn append(&self, messages: &[[Vec<u8>; 3]]) -> redis::Cmd {
+        commands::append([&self.stream, &self.head[0]], &self.node, messages)
+    }
+
+    /// Drops this node's copies, which runs users' `Drop`.
+    pub(super) fn apply(&self, patterns: &[Pattern], hold: Duration) {
+        if !patterns.is_empty() {
+            let doubt = Some(nanos(hold)).filter(|&hold| hold > 0);
+            drop(self.tracker.write(patterns, doubt, self.tracker.clock.now()));
         }
     }
 
-    fn members_in_use(&self) -> Vec<Named<Arc<dyn Member>>> {
-        let members = self.members.lock();
-        let members =
-            members.iter().filter_map(|(name, member)| Some((name.clone(), member.upgrade()?)));
-        members.filter(|(_, member)| member.is_in_use()).collect()
+    /// What a write names. That of format `c1` has keys to decode, which runs users' code.
+    pub(super) fn patterns_of(&self, change: Change) -> Vec<Pattern> {
+        let of_target = |target: &Target| {
+            let Extent::Key(text) = &target.extent else { return None };
+            let members = self.members.lock().clone();
+            let named = members.iter().filter(|(name, _)| **name == *target.method);
+            // Another version of the service may have keys of another type.
+            let calls: Option<Vec<_>> =
+                named.map(|(_, member)| member.upgrade()?.call(text)).collect();
+            calls.filter(|calls| !calls.is_empty())
+        };
+        change.patterns.unwrap_or_else(|| {
+            let each = |target| {
+                of_target(target).unwrap_or_else(|| Self::widely(std::slice::from_ref(target)))
+            };
+            change.targets.iter().flat_map(each).collect()
+        })
+    }
+
+    /// The same without the keys.
+    fn widely(targets: &[Target]) -> Vec<Pattern> {
+        let each = |target: &Target| match &*target.method {
+            EVERY_METHOD => Pattern::everything().into(),
+            method => vec![Calls::named(method).all(None)],
+        };
+        targets.iter().flat_map(each).collect()
     }
 
     fn timeout(&self) -> Duration {
@@ -259,6 +288,10 @@ impl From<Outage> for Failure {
 
 fn no_answer() -> RedisError {
     RedisError::Unavailable("no answer in time".into())
+}
+
+fn fell_behind() -> RedisError {
+    RedisError::Unavailable("this node fell behind the others' writes, and dropped its copies; its link may be too slow".into())
 }
 
 fn not_shared(method: &str, why: &str) -> RedisError {

@@ -4,40 +4,69 @@
 //! longer be shown, the copies are dropped and the position starts afresh.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redis::Value;
 
 use super::subscriber::MESSAGES_PER_READ;
-use super::{Namespace, Status};
-use crate::redis::format::message::{self, Change, Message, Position, Target};
+use super::{ClockReading, Namespace, Status, fell_behind};
+use crate::pattern::Pattern;
+use crate::redis::format::message::{self, Body, Change, Message, Position};
 use crate::redis::server::{Outage, commands};
 use crate::tier::Announcement;
+
+/// A node that is further behind than this drops its copies, which is quicker than catching up.
+const LONGEST_LAG: Duration = Duration::from_secs(1);
 
 impl Namespace {
     /// Applies messages up to the first that does not follow on, if any; then returns `false`.
     pub(super) async fn receive(self: &Arc<Self>, messages: Vec<Message>) -> bool {
-        let start = self.position().unwrap_or_default();
-        let mut position = start;
-        let mut changes = Vec::new();
-        let mut unbroken = true;
+        let (start, is_full) =
+            (self.position().unwrap_or_default(), messages.len() >= MESSAGES_PER_READ);
+        let (mut position, mut bodies, mut unbroken) = (start, Vec::new(), true);
         for message in messages.into_iter().filter(|m| m.position > start) {
             let Some(body) = message.following(&mut position) else {
                 unbroken = false;
                 break;
             };
-            if body.from != self.node {
-                changes.push(body.change);
+            bodies.push((position, body));
+        }
+        let is_simple =
+            bodies.iter().all(|(_, body)| body.from == self.node && body.change.note.is_none());
+        unbroken &= match is_simple {
+            true => {
+                self.take_in(bodies);
+                true
             }
-        }
-        if !changes.is_empty() {
-            unbroken &= self.apply_elsewhere(changes).await;
-        }
+            false => self.elsewhere(|this| this.take_in(bodies)).await,
+        };
         self.update(|state| {
-            state.position = Some(position);
+            state.lagging_since = is_full.then(|| state.lagging_since.unwrap_or_else(Instant::now));
+            if state.lagging_since.take_if(|since| since.elapsed() > LONGEST_LAG).is_some() {
+                fell_behind().trace();
+                (state.fell_behind_at, unbroken) = (Some(Instant::now()), false);
+            }
             state.missed_messages |= !unbroken;
         });
         unbroken
+    }
+
+    fn take_in(&self, bodies: Vec<(Position, Body)>) {
+        for (position, Body { after, from, mut change }) in bodies {
+            let (hold, note, is_own) = (change.hold, change.note.take(), from == self.node);
+            let patterns = self.patterns_of(change);
+            if !is_own {
+                self.apply(&patterns, hold);
+            }
+            let mut state = self.state.lock();
+            if after == Position::START {
+                state.history.start_after(position);
+            }
+            state.history.add(position, patterns);
+            state.position = Some(position);
+            drop(state);
+            note.into_iter().for_each(|note| self.take_note(note, position, is_own));
+        }
     }
 
     /// Makes sure that the position is in the stream, and returns the stream's last position.
@@ -57,10 +86,18 @@ impl Namespace {
                 _ if missed_messages => self.start_afresh(head).await,
                 // The stream may have been emptied in that time.
                 None if was_cut_off => self.start_afresh(head).await,
-                found => self.update(|state| state.position = Some(found.unwrap_or_default())),
+                found => self.update(|state| {
+                    state.position = Some(found.unwrap_or_default());
+                    state.history.start_after(found.unwrap_or_default());
+                }),
             }
+            self.recall().await?;
             return Ok(head);
         };
+        if missed_messages && position < head {
+            self.start_afresh(head).await;
+            return Ok(head);
+        }
         if position == head && !missed_messages {
             return Ok(head);
         }
@@ -68,7 +105,7 @@ impl Namespace {
             Some(found) if found == position && !missed_messages => {}
             Some(found) if found < position => {
                 // Redis has gone back in time, and with it entries that were invalidated.
-                self.announce_everything(&mut Announcement::default());
+                self.announce(&Pattern::everything(), 0, &mut Announcement::default());
                 self.start_afresh(head).await;
             }
             _ => self.start_afresh(head).await,
@@ -109,35 +146,36 @@ impl Namespace {
     /// The stream's last position and the server's time. A missing stream is started again, which
     /// every node that followed the old one sees as a gap.
     async fn end_of_stream(&self) -> Result<(Position, u64), Outage> {
-        let append = commands::append(&self.stream, &self.node, &[]);
-        let reply = self.server().send(vec![vec![append]]).await?.pop();
+        let sent = Instant::now();
+        let reply = self.server().send(vec![vec![self.append(&[])]]).await?.pop();
         let Some([end, Value::Int(now)]) = reply.as_ref().and_then(Value::as_sequence) else {
             return Err(Outage);
         };
+        self.state.lock().clock =
+            Some(ClockReading { sent, received: Instant::now(), millis: *now as u64 });
         let end = message::text(end).and_then(Position::parse);
         Ok((end.ok_or(Outage)?, *now as u64))
     }
 
     async fn last_position(&self, end: Position) -> Result<Option<Position>, Outage> {
-        let last = commands::last_message(&self.stream, Some(end));
+        let last = commands::messages_until(&self.stream, end, 1);
         let reply = self.server().send(vec![vec![last]]).await?;
         Ok(reply.first().and_then(message::first_position))
     }
 
     async fn start_afresh(self: &Arc<Self>, head: Position) {
-        let everything = Change { targets: vec![Target::everything()], hold: Duration::ZERO };
-        let dropped = self.apply_elsewhere(vec![everything]).await;
+        let dropped =
+            self.elsewhere(|this| this.apply(&Pattern::everything(), Duration::ZERO)).await;
         self.update(|state| {
-            state.position = Some(head);
-            state.missed_messages = !dropped;
+            state.history.start_after(head);
+            (state.position, state.missed_messages) = (Some(head), !dropped);
         });
     }
 
     /// Dropping and decoding run users' code, which must not hold up Redis's replies.
     /// Returns `false` if it panicked.
-    async fn apply_elsewhere(self: &Arc<Self>, changes: Vec<Change>) -> bool {
+    async fn elsewhere(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) -> bool {
         let this = self.clone();
-        let apply = move || changes.iter().for_each(|change| this.apply(change));
-        tokio::task::spawn_blocking(apply).await.is_ok()
+        tokio::task::spawn_blocking(move || work(&this)).await.is_ok()
     }
 }

@@ -18,10 +18,12 @@ use crate::tier::RedisError;
 /// How long a read waits for a message. Silence for this long plus the timeout is an outage.
 const WAIT: Duration = Duration::from_millis(500);
 
+const NUDGE_AFTER: Duration = Duration::from_millis(120);
+
 /// How often a stream is checked for having been flushed or rolled back.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-pub(super) const MESSAGES_PER_READ: usize = 500;
+pub(super) const MESSAGES_PER_READ: usize = 2_000;
 
 #[derive(Default)]
 pub(crate) struct Subscriber {
@@ -144,9 +146,21 @@ async fn read(
     command.arg("STREAMS").arg(Vec::from_iter(streams.keys()));
     command.arg(Vec::from_iter(streams.values().map(Position::to_string)));
 
-    // Redis looks for waits that have run out only ten times a second.
-    let limit = WAIT + Duration::from_millis(100) + server.settings.timeout;
-    let mut replies = within(limit, connection.send(vec![vec![command]])).await?;
+    // An idle Redis may look for waits that have run out only once a second, but any command makes it.
+    let nudge = async {
+        tokio::time::sleep(WAIT + NUDGE_AFTER).await;
+        // By its key this goes to the same master in a Cluster.
+        let _ =
+            server.send(vec![vec![redis::cmd("TYPE").arg(&namespaces[0].stream).clone()]]).await;
+        std::future::pending().await
+    };
+    let reading = pin!(within(
+        WAIT + NUDGE_AFTER + server.settings.timeout,
+        connection.send(vec![vec![command]])
+    ));
+    let mut replies = match select(reading, pin!(nudge)).await {
+        Either::Left((replies, _)) | Either::Right((replies, _)) => replies?,
+    };
     let reply = replies.pop().unwrap_or(Value::Nil).extract_error()?;
     let mut unbroken = true;
     for stream in reply.as_sequence().unwrap_or_default() {

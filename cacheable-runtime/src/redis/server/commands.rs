@@ -1,4 +1,4 @@
-//! The commands that this crate sends. Each touches one key and can safely be sent twice.
+//! The commands that this crate sends. Each touches one slot and can safely be sent twice.
 //!
 //! Scripts go as `EVAL`, not `EVALSHA`: they are short, and then a restart, a failover or a new
 //! Cluster node has no script to be missing in the middle of a pipeline.
@@ -31,14 +31,7 @@ pub(super) fn read(key: &str) -> Cmd {
     script(include_str!("scripts/read.lua"), key)
 }
 
-/// Replies with a generation, or nil while it is held.
-pub(crate) fn generation(key: &str, token: u64) -> Cmd {
-    let mut command = script(include_str!("scripts/generation.lua"), key);
-    command.arg(format!("{token:016x}"));
-    command
-}
-
-/// What an entry must be stamped with, given the namespace's generation and the method's.
+/// What an entry of format `c1` must be stamped with, given the namespace's generation and the method's.
 pub(crate) fn generation_of(parts: &[Value]) -> Option<u64> {
     match parts {
         [Value::BulkString(namespace), Value::BulkString(method)] => {
@@ -85,19 +78,20 @@ pub(crate) fn void(key: &str, token: u64, hold: Duration) -> Cmd {
 }
 
 /// Replies with the stream's last position and the server's time in milliseconds.
-pub(crate) fn append(stream: &str, node: &str, messages: &[String]) -> Cmd {
-    let mut command = script(include_str!("scripts/append.lua"), stream);
-    let longest = messages.iter().map(String::len).max().unwrap_or(0);
+pub(crate) fn append([stream, head]: [&str; 2], node: &str, messages: &[[Vec<u8>; 3]]) -> Cmd {
+    let mut command = cmd("EVAL");
+    command.arg(include_str!("scripts/append.lua")).arg(2).arg(stream).arg(head);
+    let longest = messages.iter().map(|it| it.iter().map(Vec::len).sum()).max().unwrap_or(0);
     let length = (STREAM_BYTES / longest.max(1)).clamp(1, STREAM_LENGTH);
-    command.arg(length).arg(node).arg(messages);
+    command.arg(length).arg(node);
+    messages.iter().flatten().for_each(|field| _ = command.arg(field));
     command
 }
 
-/// Replies with the last message that is not past `end`, if there is one.
-pub(crate) fn last_message(stream: &str, end: Option<Position>) -> Cmd {
-    let end = end.map_or("+".into(), |end| end.to_string());
+/// Replies with up to `count` messages, from the last that is not past `end` backwards.
+pub(crate) fn messages_until(stream: &str, end: Position, count: usize) -> Cmd {
     let mut command = cmd("XREVRANGE");
-    command.arg(stream).arg(end).arg("-").arg("COUNT").arg(1);
+    command.arg(stream).arg(end.to_string()).arg("-").arg("COUNT").arg(count);
     command
 }
 

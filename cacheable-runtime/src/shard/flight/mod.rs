@@ -14,7 +14,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 pub(crate) use queue::{Candidate, Exit, Join, Turn, WaitQueue, Waiter};
 
-use crate::dependency::{Basis, Quality, Start, WriteFence};
+use crate::dependency::{Basis, Quality, Seq, Start, WriteFence};
 use crate::limits::Unavailable;
 use crate::time::{Clock, Nanos};
 use crate::types::AnyValue;
@@ -31,7 +31,8 @@ pub(crate) enum Failure {
 
 pub(crate) enum Outcome {
     Value(AnyValue, Box<Shared>),
-    Failed(Failure),
+    /// With the flight's `Start::since`.
+    Failed(Failure, Seq),
     /// The flight ended with nothing to share.
     Retry,
 }

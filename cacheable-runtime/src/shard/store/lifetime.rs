@@ -1,6 +1,7 @@
 //! The ages of an entry: fresh, then due for a refresh, then stale, then gone.
 
-use crate::time::{Nanos, SECOND};
+use crate::dependency::Deadlines;
+use crate::time::{NEVER, Nanos, SECOND};
 
 /// The pause after a first failure. It doubles with each one that follows.
 const FIRST_PAUSE: Nanos = SECOND;
@@ -17,6 +18,22 @@ impl Lifetime {
     #[inline]
     pub fn fresh_until(&self) -> Nanos {
         self.refresh_at.min(self.expires_at)
+    }
+
+    pub fn deadlines(&self) -> Deadlines {
+        Deadlines { fresh_until: self.fresh_until(), expires_at: self.expires_at }
+    }
+
+    /// Makes a value that has `refresh` due when what it was built on is, and returns the cap on its
+    /// life. It is not due at once, as each hit would then start a refresh.
+    #[inline]
+    pub fn inherit(&mut self, inner: Deadlines, now: Nanos) -> Nanos {
+        if self.refresh_at == NEVER {
+            return inner.fresh_until;
+        }
+        let soonest = now + ((self.refresh_at - now) / 10).min(FIRST_PAUSE);
+        self.refresh_at = self.refresh_at.min(inner.fresh_until.max(soonest));
+        inner.expires_at
     }
 
     /// Ends it by `cap`. The time for which it may then be stale stays as long.
@@ -98,6 +115,12 @@ impl Aging {
             _ if self.load_failures > 0 => Freshness::Failing,
             _ => Freshness::Stale,
         }
+    }
+
+    /// An entry that awaits its refresh counts as fresh only so that hits stay fast.
+    pub fn deadlines(&self) -> Deadlines {
+        let deadlines = self.lifetime.deadlines();
+        if self.awaits_refresh() { Deadlines { fresh_until: 0, ..deadlines } } else { deadlines }
     }
 
     fn awaits_refresh(&self) -> bool {

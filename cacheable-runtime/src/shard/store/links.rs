@@ -29,8 +29,9 @@ pub(in crate::shard) struct Links {
     whole_shard: Option<RowId>,
     /// Whether any of the rest may hold a row.
     is_in_use: bool,
-    /// Rows whose entries have gone. Until they are released, they only make writes look here.
+    /// Rows whose entries are going. They make writes wait here for as long as readers can find those.
     released: Vec<RowId>,
+    released_foreign: Vec<Foreign>,
     own: Column<RowId>,
     foreign: BTreeMap<u32, Vec<Foreign>>,
     /// Those of the entry that is being stored.
@@ -63,6 +64,7 @@ impl Links {
             whole_shard: None,
             is_in_use: false,
             released: Vec::new(),
+            released_foreign: Vec::new(),
             own: Column::default(),
             foreign: BTreeMap::new(),
             pending: (None, Vec::new()),
@@ -148,7 +150,7 @@ impl Links {
     pub fn detach(&mut self, id: u32) {
         if self.is_in_use {
             self.released.extend(self.own.take(id));
-            self.foreign.remove(&id);
+            self.released_foreign.extend(self.foreign.remove(&id).into_iter().flatten());
         }
     }
 
@@ -161,6 +163,9 @@ impl Links {
     /// Takes some of the detached rows out of the tracker, and returns whether there are more.
     #[inline(always)]
     pub fn release(&mut self) -> bool {
+        if self.is_in_use {
+            self.released_foreign.clear();
+        }
         !self.released.is_empty() && {
             self.tracker.release(&mut self.released);
             !self.released.is_empty()

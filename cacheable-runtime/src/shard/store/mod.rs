@@ -20,7 +20,7 @@ pub(crate) use links::Provenance;
 
 use super::capacity::Capacity;
 use super::policy::{Kind, MAX_USES, Policy};
-use crate::dependency::{Basis, Start};
+use crate::dependency::{Basis, Deadlines, Start};
 use crate::stats::Stats;
 use crate::table::{Header, ShortHash, Urgency, Writer};
 use crate::time::Nanos;
@@ -133,6 +133,11 @@ impl Store<'_> {
             None if now < live(&self.table, id).fresh_until.load(Relaxed) => Freshness::Fresh,
             None => Freshness::Gone,
         }
+    }
+
+    pub fn deadlines(&self, id: u32) -> Deadlines {
+        let plain = || Deadlines::at(live(&self.table, id).fresh_until.load(Relaxed));
+        self.ledger.aging.get(id).map_or_else(plain, Aging::deadlines)
     }
 
     /// Does nothing to an entry without `refresh` or `stale`.

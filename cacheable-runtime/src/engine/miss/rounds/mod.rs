@@ -18,7 +18,7 @@ use parent::Parent;
 use super::claim::{Claim, Need};
 use super::deadlock::Wait;
 use super::errors::ErrorType;
-use super::follower::{Follower, Waited};
+use super::follower::{Arrival, Follower, Waited};
 use super::query::{Loader, Query, fail_each};
 use super::request::{Request, check_caller};
 use super::ticket::Ticket;
@@ -62,8 +62,7 @@ pub(crate) struct Miss<'a> {
     request: Request<'a>,
     loader: Loader,
     parent: Parent,
-    /// The next one when the call began.
-    fence: WriteFence,
+    arrival: Arrival,
     is_background: bool,
     has_started: bool,
     /// What is left of the call's `timeout`.
@@ -91,7 +90,10 @@ impl<'a> Miss<'a> {
             method,
             timeout: request.options.timeout,
             parent: Parent::new(&request, loader.id, is_background),
-            fence: WriteFence::next(),
+            arrival: Arrival {
+                fence: WriteFence::next(),
+                since: method.core().context.tracker.since(),
+            },
             request,
             loader,
             is_background,
@@ -205,7 +207,7 @@ impl<'a> Miss<'a> {
                 }
                 Claim::Follow(flight, queue, _) => {
                     self.following
-                        .push((wanted, Follower::new(self.method, flight, queue, self.fence)));
+                        .push((wanted, Follower::new(self.method, flight, queue, self.arrival)));
                 }
                 Claim::Alone => self.lead(wanted, None),
             }
@@ -356,9 +358,7 @@ impl<'a> Miss<'a> {
     /// each key has a stale value to stand in.
     pub fn fail(&mut self, shared: Option<Failure>) -> bool {
         let mut query = self.query.take().expect("the step was `Load`");
-        if query.is_private() {
-            self.parent.spoil(Quality::Private);
-        }
+        self.parent.spoil(query.quality());
         let stale = query.fail(&mut self.tickets, shared);
         self.cover(stale)
     }

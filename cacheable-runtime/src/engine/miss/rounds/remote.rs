@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::{Miss, Wanted};
 use crate::engine::miss::Need;
-use crate::engine::miss::ticket::{AfterFetch, Lineage};
-use crate::tier::Fetched;
+use crate::engine::miss::ticket::AfterFetch;
+use crate::tier::Terms;
 use crate::time::{Clock, MILLISECOND, NEVER, Nanos};
 
 /// Between two looks at Redis for a key that another node is loading.
@@ -20,12 +20,14 @@ impl<'a> Miss<'a> {
         let (missing, due) =
             self.take_round().partition::<Vec<_>, _>(|((_, need), _)| *need == Need::Value);
         for (keys, refresh) in [(missing, NEVER), (due, self.request.options.refresh)] {
-            let text = |((position, _), ticket): &(Wanted, Option<_>)| {
-                ticket.as_ref().and_then(|_| self.request.at(*position, |key| key.text()))
+            let ask = |((position, _), ticket): &(Wanted, Option<_>)| {
+                ticket.as_ref().and_then(|_| self.request.at(*position, |key| key.asked()))
             };
-            let texts: Vec<_> = keys.iter().map(text).collect();
-            let fetch =
-                self.method.fetch(&texts, refresh).filter(|_| texts.iter().any(Option::is_some));
+            let asked: Vec<_> = keys.iter().map(ask).collect();
+            let fetch = self
+                .method
+                .fetch(&asked, Terms { refresh, patience: self.request.options.longest_wait() })
+                .filter(|_| asked.iter().any(Option::is_some));
             let mut answers = match fetch {
                 Some(fetch) => fetch.await.into_iter(),
                 None => Vec::new().into_iter(),
@@ -33,15 +35,8 @@ impl<'a> Miss<'a> {
             for (wanted, ticket) in keys {
                 match (ticket, answers.next()) {
                     (Some(ticket), Some(fetched)) => {
-                        let basis = match &fetched {
-                            Fetched::Found(entry) => self
-                                .request
-                                .at(wanted.0, |key| key.basis(entry.value.as_deref(), None)),
-                            _ => None,
-                        };
-                        let lineage =
-                            Lineage { basis: basis.as_ref(), parent: self.parent.trace() };
-                        let next = ticket.apply(fetched, &self.request.options, lineage);
+                        let next =
+                            ticket.apply(fetched, &self.request.options, self.parent.trace());
                         self.after_fetch(wanted, next);
                     }
                     (ticket, _) => self.lead(wanted, ticket),

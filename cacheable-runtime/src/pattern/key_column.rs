@@ -1,0 +1,78 @@
+//! Tells whether two processes hash a method's keys alike.
+//!
+//! A deploy can add an argument, a field or a variant, and a key then has another digest. So each way
+//! of hashing is a column of its own. A write in one leaves the others unnamed, and reaches every key.
+#![cfg_attr(not(feature = "redis"), allow(dead_code))]
+
+use std::any::TypeId;
+use std::hash::{BuildHasher, Hasher, RandomState};
+use std::sync::LazyLock;
+use std::{env, fs, io};
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::call::FIRST_KEY_COLUMN;
+use super::{LooseHasher, Term, loose_hash};
+
+/// The types that no deploy can change, beside the primitive ones.
+const STANDARD: [&str; 6] = [
+    "alloc::borrow::Cow",
+    "alloc::boxed::Box",
+    "alloc::string::String",
+    "alloc::sync::Arc",
+    "alloc::vec::Vec",
+    "core::option::Option",
+];
+
+#[derive(Clone, Copy)]
+pub(crate) struct KeyColumn {
+    of_type: u64,
+    /// The type, and how many parts it has, unless it is made of standard ones.
+    custom: Option<(TypeId, u32)>,
+}
+
+impl KeyColumn {
+    /// For a method that no other process has.
+    pub const LOCAL: Self = Self { of_type: 0, custom: None };
+
+    /// `names` has a word for each part of the key, since two of one type could trade places.
+    pub fn new(type_name: &str, type_id: TypeId, names: &str) -> Self {
+        let paths = type_name.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
+        let mut paths = paths.filter(|path| !path.starts_with("cacheable_runtime::types::"));
+        let is_standard = paths.all(|path| !path.contains("::") || STANDARD.contains(&path));
+        let parts = names.split_whitespace().count() as u32;
+        // Another compiler may hash even the standard types differently.
+        let sample = ("a", Some(1_u32), [1_u16, 2].as_slice());
+        let of_type = loose_hash(0, (type_name, (parts > 1).then_some(names), sample));
+        Self { of_type, custom: (!is_standard).then_some((type_id, parts)) }
+    }
+
+    /// Whether any build that has this key's type gives it the same hash.
+    pub fn is_portable(&self, key: &LooseHasher) -> bool {
+        self.custom.is_none_or(|(_, parts)| key.outline(parts).is_some())
+    }
+
+    /// The term for a key that has been fed to the hasher.
+    #[inline]
+    pub fn term(&self, key: &LooseHasher) -> Term {
+        let column =
+            self.custom.map_or(self.of_type, |(type_id, parts)| match key.outline(parts) {
+                // Each part is a newtype of one integer or text.
+                Some(outline) => loose_hash(self.of_type, outline),
+                None => loose_hash(*PROGRAM, type_id),
+            });
+        Term { column: (column as u32).max(FIRST_KEY_COLUMN), value: key.finish() as u32 }
+    }
+}
+
+/// The same in every process that runs this very program.
+static PROGRAM: LazyLock<u64> = LazyLock::new(|| {
+    let digest = || {
+        // Unlike its path, this leads to the running program even after a deploy has replaced that.
+        let path =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
+        let mut hasher = Xxh3Default::new();
+        io::copy(&mut fs::File::open(path)?, &mut hasher).map(|_| hasher.digest())
+    };
+    digest().unwrap_or_else(|_: io::Error| RandomState::new().hash_one(0))
+});

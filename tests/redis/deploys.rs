@@ -1,0 +1,186 @@
+//! Nodes of different builds in one fleet.
+//!
+//! `recorded/c1.txt` is what the release with format `c1` left in Redis for the methods of these
+//! names: each key with its life and its bytes, and each message. Only the messages' ids are made up.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use cacheable_runtime::{Guard, RedisError, cacheable, rows};
+use serde::{Deserialize, Serialize};
+
+use crate::support::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Host {
+    address: IpAddr,
+}
+
+/// The recording's build had only `Book` and `Film`.
+#[derive(Clone, Hash, PartialEq, Eq, Serialize, Deserialize)]
+enum Sku {
+    Book(u32),
+    Game(u32),
+    Film(u32),
+}
+
+impl Node {
+    #[cacheable(remote = "host")]
+    fn host(&self, name: &str) -> Option<Host> {
+        self.load(|| Some(Host { address: [10, 0, 0, name.len() as u8].into() })).unwrap()
+    }
+
+    #[cacheable(remote = "stock")]
+    fn stock(&self, _sku: Sku) -> Option<u32> {
+        Some(1)
+    }
+}
+
+fn recorded_fleet() -> Fleet {
+    let fleet = Fleet::new();
+    for line in include_str!("recorded/c1.txt").lines() {
+        match Vec::from_iter(line.split(' '))[..] {
+            ["SET", key, "-1", hex] => {
+                fleet.server.run(&["SET", key, str::from_utf8(&from_hex(hex)).unwrap()])
+            }
+            ["SET", key, life, hex] => fleet.set_bytes(key, &from_hex(hex), life.parse().unwrap()),
+            ref start @ [.., "c1"] => fleet.server.run(&[start, &[""]].concat()),
+            ref message => fleet.server.run(message),
+        }
+    }
+    fleet
+}
+
+/// As a node of that release writes: it empties a key or a generation, and appends a message.
+fn write_in_c1(fleet: &Fleet, key: &str, word: &str) {
+    fleet.server.run::<()>(&["DEL", key]);
+    let last: Vec<(String, redis::Value)> =
+        fleet.server.run(&["XREVRANGE", STREAM, "+", "-", "COUNT", "1"]);
+    fleet.server.run(&["XADD", STREAM, "*", "after", &last[0].0, "from", "old", "c1", word])
+}
+
+#[test]
+fn entries_and_markers_of_the_first_format_are_read() {
+    let fleet = recorded_fleet();
+    let node = fleet.node();
+    assert_eq!((node.get(1), node.get(ABSENT)), (Some(1), None));
+    assert_eq!(node.host("ada"), Some(Host { address: [10, 0, 0, 3].into() }));
+    assert_eq!(node.loads(), 0);
+}
+
+#[test]
+fn guards_of_the_first_format_are_adopted_with_the_writes_since() {
+    let fleet = recorded_fleet();
+    let node = fleet.node();
+    fleet.table.write(201);
+    node.row_cache().adopt_guard(Guard::bitmap(HOUR)).wait().unwrap();
+    node.host_cache().adopt_guard(Guard::bloom(20, 0.0001, HOUR)).wait().unwrap();
+    assert_eq!([100, 201, 202].map(|id| node.get(id)), [Some(1), Some(1), None]);
+    assert_eq!(["Bob", "eve", "zed"].map(|name| node.host(name).is_some()), [true, true, false]);
+    assert_eq!(node.row_cache().stats().guard_rejections, 1);
+}
+
+#[test]
+fn a_guard_is_not_adopted_after_its_key_has_gained_a_variant() {
+    mod before {
+        use super::*;
+
+        #[derive(Clone, Hash, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Sku {
+            Book(u32),
+            Film(u32),
+        }
+
+        #[cacheable(remote = "stock", name = "Node::stock", cache = node.cache, skip(node))]
+        pub fn stock(node: &Node, _sku: Sku) -> Option<u32> {
+            node.table.read(1)
+        }
+    }
+    let assert_refused = |fleet: &Fleet| {
+        let node = fleet.node();
+        let adopted = node.stock_cache().adopt_guard(Guard::exact(HOUR)).wait();
+        assert!(matches!(&adopted, Err(RedisError::NotShared(why)) if why.contains("hashes")));
+        assert_eq!([Sku::Film(1), Sku::Game(1)].map(|sku| node.stock(sku)), [Some(1); 2]);
+    };
+    assert_refused(&recorded_fleet());
+
+    let fleet = Fleet::new();
+    let old = fleet.node();
+    let handle = before::stock_cache(&old);
+    let mut loader = handle.load_guard(Guard::exact(HOUR));
+    // No sample is of the variant that moves.
+    (0..100).for_each(|id| loader.add(before::Sku::Book(id)));
+    loader.add(before::Sku::Film(1));
+    loader.finish().unwrap();
+    assert_eq!(before::stock(&old, before::Sku::Film(1)), Some(1));
+    handle.share_guard().wait().unwrap();
+    assert_refused(&fleet);
+}
+
+#[test]
+fn a_write_in_the_first_format_reaches_copies_entries_and_what_is_built_on_them() {
+    let writes =
+        [("shop:row:1", "row:1"), ("shop:row#generation", "row#all"), ("shop:#generation", "#all")];
+    for (key, word) in writes {
+        let fleet = recorded_fleet();
+        let node = fleet.node();
+        node.label(1).unwrap();
+        fleet.wait_for_fill("shop:label:1");
+        fleet.table.write(1);
+        write_in_c1(&fleet, key, word);
+        for node in [fleet.node(), node] {
+            node.catch_up();
+            assert_eq!((node.label(1), node.get(1)), (Ok(Some("v2".into())), Some(2)), "{word}");
+        }
+    }
+}
+
+#[test]
+fn a_write_does_all_that_a_node_of_the_first_format_relies_on() {
+    let writes: [(fn(&Node), _, _); 3] = [
+        (|node| drop(node.row_cache().invalidate(1)), "shop:row:1", "row:1"),
+        (|node| drop(node.row_cache().clear()), "shop:row#generation", "row#all"),
+        (|node| drop(node.cache.invalidate(rows!(Row { id: 1 }))), "shop:#generation", "#all"),
+    ];
+    for (write, key, word) in writes {
+        let fleet = recorded_fleet();
+        let node = fleet.node();
+        write(&node);
+        node.hear_from(&node);
+        assert!(fleet.keys(key).is_empty(), "{key}");
+        let fields = fleet.messages().pop().unwrap();
+        assert_eq!(
+            fields[..6],
+            ["after", "6-0", "from", str::from_utf8(&fields[3]).unwrap(), "c1", word]
+                .map(str::as_bytes)
+        );
+        fleet.table.write(1);
+        assert_eq!(fleet.node().get(1), Some(2));
+    }
+}
+
+#[test]
+fn after_a_key_gains_an_argument_each_side_hears_the_others_writes() {
+    #[cacheable(remote = "row", cache = node.cache, skip(node))]
+    fn row(node: &Node, id: u32, _with_drafts: bool) -> Option<u32> {
+        node.table.read(id)
+    }
+    let fleet = Fleet::new();
+    let (old, new) = (fleet.node(), fleet.node());
+    let versions = || {
+        old.catch_up();
+        new.catch_up();
+        [old.get(1), row(&new, 1, true)]
+    };
+    assert_eq!(versions(), [Some(1); 2]);
+    old.save(1);
+    assert_eq!(versions(), [Some(2); 2]);
+    fleet.table.write(1);
+    row_cache(&new).invalidate((1, true)).wait().unwrap();
+    assert_eq!(versions(), [Some(3); 2]);
+    fleet.table.write(1);
+    write_in_c1(&fleet, "shop:row:1", "row:1");
+    assert_eq!(versions(), [Some(4); 2]);
+}
