@@ -1,7 +1,14 @@
 //! Caches one query, and invalidates it on a write.
 
-use cacheable_runtime::{Cache, cache_evict, cacheable};
+use cacheable_runtime::{Cache, Table, cache_evict, cacheable};
 use rusqlite::{Connection, OptionalExtension, Result};
+
+#[derive(Clone, Debug, PartialEq, Table)]
+#[table(name = "users", by(id))]
+struct User {
+    id: i64,
+    name: String,
+}
 
 struct Users {
     db: Connection,
@@ -9,12 +16,13 @@ struct Users {
 }
 
 impl Users {
-    #[cacheable(ttl = "5m", null_ttl = "30s", jitter = "5s", lock = true)]
-    fn name(&self, id: i64) -> Result<Option<String>> {
-        self.db.query_row("SELECT name FROM users WHERE id = ?", [id], |row| row.get(0)).optional()
+    #[cacheable(ttl = "5m", null_ttl = "30s", jitter = "5s", lock = true, reads(User { id }))]
+    fn by_id(&self, id: i64) -> Result<Option<User>> {
+        let sql = "SELECT name FROM users WHERE id = ?";
+        self.db.query_row(sql, [id], |row| Ok(User { id, name: row.get(0)? })).optional()
     }
 
-    #[cache_evict(self.name(id))]
+    #[cache_evict(User { id })] // reaches every read of that row, and all that is built on them
     fn save(&self, id: i64, name: &str) -> Result<usize> {
         self.db.execute("REPLACE INTO users VALUES (?, ?)", (id, name))
     }
@@ -25,14 +33,14 @@ fn main() -> Result<()> {
     users.db.execute("CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT)", [])?;
 
     for _ in 0..1000 {
-        assert_eq!(users.name(7)?, None); // one query, then "not found" is cached
+        assert_eq!(users.by_id(7)?, None); // one query, then "not found" is cached
     }
     users.save(7, "Ada")?;
     for _ in 0..1000 {
-        assert_eq!(users.name(7)?.as_deref(), Some("Ada")); // one more query
+        assert_eq!(users.by_id(7)?.unwrap().name, "Ada"); // one more query
     }
 
-    let stats = users.name_cache().stats();
+    let stats = users.by_id_cache().stats();
     println!("{} calls, {} queries", stats.calls(), stats.loads);
     assert_eq!(stats.loads, 2);
     Ok(())

@@ -12,13 +12,13 @@ pub struct Chart {
 pub struct Row {
     pub label: &'static str,
     pub queries: u64,
-    /// The share of calls that got their row, where some may not.
-    pub answered: Option<f64>,
+    /// The share of calls that got the right answer, where some may not.
+    pub right: Option<f64>,
 }
 
 impl Row {
     pub fn new(label: &'static str, queries: u64) -> Self {
-        Self { label, queries, answered: None }
+        Self { label, queries, right: None }
     }
 }
 
@@ -26,11 +26,11 @@ impl fmt::Display for Chart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.title)?;
         let most = self.rows.iter().map(|row| row.queries).max().unwrap_or(0).max(1);
-        for Row { label, queries, answered } in &self.rows {
+        for Row { label, queries, right } in &self.rows {
             let bar = bar(*queries, most);
             write!(f, "  {label:<21}{queries:>6} ")?;
-            match answered {
-                Some(share) => writeln!(f, "{bar:<BAR_WIDTH$} {:>3.0}% answered", share * 100.0)?,
+            match right {
+                Some(share) => writeln!(f, "{bar:<BAR_WIDTH$} {:>3.0}% right", share * 100.0)?,
                 None => writeln!(f, "{bar}")?,
             }
         }

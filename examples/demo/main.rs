@@ -1,7 +1,8 @@
-//! Plays five kinds of trouble against SQLite, and prints how many queries got through.
+//! Plays six kinds of trouble against SQLite, and prints how many queries got through.
 //!
-//! `cargo run --release --example demo`
+//! `cargo run --release -p cacheable-examples --example demo`
 
+mod blog;
 mod chart;
 mod database;
 mod scenarios;
@@ -16,12 +17,12 @@ fn main() -> users::Result<()> {
 }
 
 #[test]
-fn every_defence_stops_nine_queries_in_ten_and_answers_every_call() -> users::Result<()> {
+fn every_defence_stops_nine_queries_in_ten_and_answers_every_call_right() -> users::Result<()> {
     for scenario in scenarios::ALL {
         let chart = scenario()?;
         let [uncached, .., defended] = &chart.rows[..] else { panic!("too few rows: {chart}") };
         assert!(defended.queries * 10 < uncached.queries, "{chart}");
-        assert!(defended.answered.is_none_or(|share| share == 1.0), "{chart}");
+        assert!(defended.right.is_none_or(|share| share == 1.0), "{chart}");
     }
     Ok(())
 }

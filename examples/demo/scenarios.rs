@@ -4,13 +4,17 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
+use cacheable_runtime::Cache;
+
+use crate::blog::Blog;
 use crate::chart::{Chart, Row};
 use crate::database::ROWS;
 use crate::users::{Lookup, Result, Users};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-pub const ALL: [fn() -> Result<Chart>; 5] = [penetration, random_ids, breakdown, avalanche, outage];
+pub const ALL: [fn() -> Result<Chart>; 6] =
+    [penetration, random_ids, breakdown, avalanche, outage, writes];
 
 fn penetration() -> Result<Chart> {
     let play = |label, lookup: Lookup| -> Result<Row> {
@@ -120,7 +124,7 @@ fn outage() -> Result<Chart> {
             users.clock.advance(SECOND);
         }
         let answered = answered as f64 / (HOT_ROWS * SECONDS) as f64;
-        Ok(Row { label, queries: users.db.take_count(), answered: Some(answered) })
+        Ok(Row { label, queries: users.db.take_count(), right: Some(answered) })
     };
     Ok(Chart {
         title: "Outage: every query fails for 2 minutes, while 200 rows are read every second",
@@ -128,6 +132,32 @@ fn outage() -> Result<Chart> {
             play("no cache", Users::uncached)?,
             play("ttl alone", Users::ttl_only)?,
             play("stale + breaker", Users::resilient)?,
+        ],
+    })
+}
+
+fn writes() -> Result<Chart> {
+    const VIEWS: usize = 20_000;
+    const AUTHORS: usize = 50;
+    let play = |label, cache, publish: fn(&Blog, i64, &str) -> _| -> Result<Row> {
+        let (blog, mut posts, mut right) = (Blog::new(cache)?, [0; AUTHORS], 0);
+        for view in 0..VIEWS {
+            if view % 100 == 0 {
+                let author = fastrand::usize(..AUTHORS);
+                publish(&blog, author as i64, "News")?;
+                posts[author] += 1;
+            }
+            let author = view % AUTHORS;
+            right += usize::from(blog.page(author as i64)?.lines().count() == posts[author]);
+        }
+        Ok(Row { label, queries: blog.queries.get(), right: Some(right as f64 / VIEWS as f64) })
+    };
+    Ok(Chart {
+        title: "Writes: 20,000 views of 50 pages, each built on a list, while 200 posts are added",
+        rows: vec![
+            play("no cache", Cache::disabled(), Blog::publish)?,
+            play("ttl alone", Cache::new(), Blog::publish_unseen)?,
+            play("Post { author }", Cache::new(), Blog::publish)?,
         ],
     })
 }
