@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Seq, Tracker};
-use crate::pattern::{Pattern, simplify};
+use crate::pattern::{Patterns, simplify};
 use crate::time::{NEVER, Nanos};
 
 /// With more patterns than this in one `Cache`, a value depends on whole methods and tables.
@@ -45,7 +45,7 @@ pub(crate) struct Part {
     pub tracker: Arc<Tracker>,
     /// A write after this one may have changed what was read.
     pub since: Seq,
-    pub patterns: Vec<Pattern>,
+    pub patterns: Patterns,
     /// On that tracker's clock.
     pub deadlines: Deadlines,
 }
@@ -83,7 +83,7 @@ impl Basis {
             self.parts.push(Part {
                 tracker,
                 since,
-                patterns: Vec::new(),
+                patterns: Patterns::new(),
                 deadlines: Deadlines::at(NEVER),
             });
             self.parts.len() - 1
@@ -107,7 +107,7 @@ impl Basis {
         for Part { tracker, since, patterns, deadlines } in &inner.parts {
             let part = self.part(tracker, *since);
             part.deadlines = part.deadlines.min(*deadlines);
-            part.patterns.extend_from_slice(patterns);
+            patterns.iter().for_each(|pattern| part.patterns.push(pattern.clone()));
             if part.patterns.len() > 2 * MAX_PATTERNS {
                 simplify(&mut part.patterns, MAX_PATTERNS);
             }

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 
 use super::index::{Found, Index};
 use super::{Coverage, Doubt, Journal, Owner, RowId, Stamp, WriteFence, settling_cap};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, Patterns};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::sync::{Mutex, unlock_fairly};
 use crate::time::{Clock, NEVER, Nanos, SECOND};
@@ -235,7 +235,7 @@ impl Tracker {
     }
 
     /// Adds an entry's patterns to `patterns`, and returns its `Owner::depth`.
-    pub fn read(&self, first: RowId, patterns: &mut Vec<Pattern>) -> u8 {
+    pub fn read(&self, first: RowId, patterns: &mut Patterns) -> u8 {
         let state = self.state.lock();
         patterns.extend(state.index.patterns(first));
         state.index.owner(first).map_or(0, |owner| owner.depth)

@@ -21,8 +21,7 @@ pub(crate) trait AnyKey {
     /// What to ask Redis for, if the key can go there.
     fn asked(&self) -> Option<Asked>;
     fn call(&self) -> Pattern;
-    /// The patterns in `reads`.
-    fn reads(&self, value: ValueRef<'_>) -> Patterns;
+    fn own_patterns(&self, value: ValueRef<'_>) -> Patterns;
     /// Shows `look` the entry's item, if it is not null, and its freshness. Nothing is counted.
     fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness));
 
@@ -67,7 +66,7 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
 
     fn asked(&self) -> Option<Asked> {
         let text = self.method.tier.as_ref()?.text_of(self.key, &self.core().meter)?;
-        let patterns = [self.call()].into_iter().chain(self.reads(None)).collect();
+        let patterns = [self.call()].into_iter().chain(self.method.reads(self.key, None)).collect();
         Some(Asked { text, patterns, has_reads: self.core().has_reads })
     }
 
@@ -75,8 +74,8 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
         self.method.call(self.key)
     }
 
-    fn reads(&self, value: ValueRef<'_>) -> Patterns {
-        self.method.reads(self.key, value)
+    fn own_patterns(&self, value: ValueRef<'_>) -> Patterns {
+        self.method.own_patterns(self.key, value)
     }
 
     fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness)) {

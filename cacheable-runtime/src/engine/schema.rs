@@ -117,6 +117,15 @@ impl<B: Key, K: Key> Method<B, K> {
             .inspect(|reads| reads(bound, key, value, &mut patterns));
         patterns
     }
+
+    /// What the key's entry depends on, apart from the calls that its body makes.
+    pub(super) fn own_patterns(&self, key: View<'_, B, K>, value: ValueRef<'_>) -> Patterns {
+        let mut patterns = self.reads(key, value);
+        if self.core.is_indexed {
+            patterns.push(self.call(key));
+        }
+        patterns
+    }
 }
 
 impl<B: Key, K: Key> Local<B, K> for Method<B, K> {
@@ -133,25 +142,43 @@ impl<B: Key, K: Key> Local<B, K> for Method<B, K> {
 }
 
 impl Core {
+    #[inline]
+    pub(super) fn has_patterns(&self) -> bool {
+        self.is_indexed | self.has_reads
+    }
+
+    /// `None` for an entry that needs no patterns of its own.
+    #[inline]
+    pub(super) fn basis_if_needed(
+        &self,
+        own: impl FnOnce() -> Patterns,
+        inner: Option<&Basis>,
+    ) -> Option<Basis> {
+        match self.has_patterns() {
+            true => Some(self.basis(own(), inner)),
+            false => Some(self.basis(Patterns::new(), Some(inner?))),
+        }
+    }
+
     /// All that an entry depends on, given its own patterns and the calls that its body made.
     pub(super) fn basis(&self, own: Patterns, inner: Option<&Basis>) -> Basis {
         let mut basis = inner.cloned().unwrap_or_default();
         let says_nothing = !self.has_reads && basis.parts.is_empty();
         let patterns = &mut basis.part(&self.context.tracker, Seq::MAX).patterns;
-        patterns.extend(own.into_iter().chain(says_nothing.then(|| Pattern::of(ANY_TABLE))));
+        match patterns.is_empty() {
+            true => *patterns = own,
+            false => patterns.extend(own),
+        }
+        if says_nothing {
+            patterns.push(Pattern::of(ANY_TABLE));
+        }
         basis
     }
 }
 
 impl dyn AnyKey + '_ {
-    /// `None` for an entry that needs no patterns of its own.
     pub(super) fn basis(&self, value: ValueRef<'_>, inner: Option<&Basis>) -> Option<Basis> {
-        let core = self.core();
-        (core.is_indexed || core.has_reads || inner.is_some()).then(|| {
-            let mut own = self.reads(value);
-            own.extend(core.is_indexed.then(|| self.call()));
-            core.basis(own, inner)
-        })
+        self.core().basis_if_needed(|| self.own_patterns(value), inner)
     }
 
     /// What a load that starts now will depend on, as far as that is known without running it.

@@ -44,11 +44,19 @@ pub struct Term {
 }
 
 /// The rows of a table that have all of some values.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pattern {
     pub(crate) table: TableId,
     /// Sorted by column.
     terms: SmallVec<[Term; 4]>,
+}
+
+/// The derived one would copy term by term.
+impl Clone for Pattern {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { table: self.table, terms: SmallVec::from_slice(&self.terms) }
+    }
 }
 
 impl Pattern {

@@ -1,9 +1,9 @@
 //! Keeps a list of reads short, at the price of their being reached by more writes.
 
-use super::{Digests, Pattern};
+use super::{Digests, Pattern, Patterns};
 
 /// Leaves at most `limit` patterns, or one for each table, that cover all of the given ones.
-pub(crate) fn simplify(patterns: &mut Vec<Pattern>, limit: usize) {
+pub(crate) fn simplify(patterns: &mut Patterns, limit: usize) {
     if patterns.len() < 2 {
         return;
     }
@@ -16,9 +16,10 @@ pub(crate) fn simplify(patterns: &mut Vec<Pattern>, limit: usize) {
 }
 
 /// Without this, what was merged once would fill up again at each level of a recursion.
-fn remove_covered(sorted: &mut Vec<Pattern>) {
+fn remove_covered(sorted: &mut Patterns) {
     let mut shapes: Vec<(_, Digests)> =
         sorted.iter().map(|pattern| (pattern.table, pattern.columns().collect())).collect();
+    shapes.dedup();
     shapes.sort_unstable();
     shapes.dedup();
     let is_covered = |pattern: &Pattern| {
@@ -37,7 +38,7 @@ fn remove_covered(sorted: &mut Vec<Pattern>) {
 
 /// Replaces group after group with what its patterns have in common, such as their tenant.
 fn merge_largest(
-    sorted: &mut Vec<Pattern>,
+    sorted: &mut Patterns,
     limit: usize,
     is_one_group: fn(&Pattern, &Pattern) -> bool,
 ) {
@@ -59,5 +60,5 @@ fn merge_largest(
         excess = excess.saturating_sub(group.len() - 1);
     }
     kept.sort_unstable();
-    *sorted = kept;
+    *sorted = kept.into();
 }

@@ -166,8 +166,9 @@ impl Rows {
         let row = RowId::new(chunk, filled.trailing_ones());
         *filled |= 1 << row.place();
         let slot = slot << DEPTH_BITS | u32::from(depth.min(Owner::MAX_DEPTH));
-        let words = [slot, hash, RowId::to_word(sibling)].into_iter().chain(values);
-        iter::zip(self.words_mut(row), words).for_each(|(place, word)| *place = word);
+        let (head, rest) = self.words_mut(row).split_at_mut(3);
+        head.copy_from_slice(&[slot, hash, RowId::to_word(sibling)]);
+        iter::zip(rest, values).for_each(|(place, value)| *place = value);
         row
     }
 

@@ -100,22 +100,26 @@ impl<'a, B: Key, K: Key> Single<'a, B, K> {
     /// `is_polled` says whether the body is a future.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn load(&mut self, is_polled: bool) -> Load<'_> {
-        let Self { method, hash, key, options, caller, now } = self;
-        let core = &method.core;
-        let needs_key_later = core.has_tier | core.has_reads | core.is_indexed;
-        if options.limits.is_none()
-            && !needs_key_later
+        let core = &self.method.core;
+        if self.options.limits.is_none()
+            && !core.has_tier
             && !core.meter.alerts_show_keys()
             && !scope::is_active()
         {
             let loader = Loader::new(is_polled);
-            let leader = options.leader(loader.id, loader.progress.clone());
-            if let Some(flight) = method.try_lead(*hash, key, leader, *now) {
+            let leader = self.options.leader(loader.id, loader.progress.clone());
+            // The flight takes the key, which the value's patterns are then made from.
+            let mut copy = core.has_patterns().then(|| <(B, K)>::store(self.view()));
+            let key = if copy.is_some() { &mut copy } else { &mut self.key };
+            if let Some(flight) = self.method.try_lead(self.hash, key, leader, self.now) {
+                let Self { method, options, caller, now, .. } = &*self;
+                let (core, key) = (&method.core, &*self as &dyn Reader);
                 let tickets = [Some(Ticket::new(&**method, flight, loader.id))];
                 let query = Query::new(core, loader, None, options.timeout, *now);
-                return Load::Shortcut(Shortcut { query, tickets, core, options, caller });
+                return Load::Shortcut(Shortcut { query, tickets, core, key, options, caller });
             }
         }
+        let Self { method, hash, key, options, caller, .. } = self;
         Load::Full(Self::full_miss(method, *hash, key, options, caller.take()))
     }
 
@@ -150,6 +154,17 @@ impl<'a, B: Key, K: Key> Single<'a, B, K> {
     }
 }
 
+/// A call, for code that does not know the type of its key.
+trait Reader: Sync {
+    fn patterns(&self, value: ValueRef<'_>) -> Patterns;
+}
+
+impl<B: Key, K: Key> Reader for Single<'_, B, K> {
+    fn patterns(&self, value: ValueRef<'_>) -> Patterns {
+        self.method.own_patterns(self.view(), value)
+    }
+}
+
 /// What a call gets in place of running its body.
 pub(crate) type Reply = Result<AnyValue, Failure>;
 
@@ -164,6 +179,7 @@ pub(crate) struct Shortcut<'a> {
     query: Query<'a>,
     tickets: [Option<Ticket<'a>>; 1],
     core: &'a Core,
+    key: &'a dyn Reader,
     options: &'a Options,
     caller: &'a Option<String>,
 }
@@ -220,7 +236,7 @@ impl<'a> Load<'a> {
     }
 
     pub fn succeed(&mut self, value: ValueRef<'_>) {
-        let Shortcut { query, tickets, core, options, caller } = match self {
+        let Shortcut { query, tickets, core, key, options, caller } = match self {
             Self::Shortcut(shortcut) => shortcut,
             Self::Full(miss) => return miss.succeed(&|_| Some(value)),
         };
@@ -229,7 +245,7 @@ impl<'a> Load<'a> {
             options,
             None,
             |_| Some(value),
-            |_, _, inner| Some(core.basis(Patterns::new(), Some(inner?))),
+            |_, value, inner| core.basis_if_needed(|| key.patterns(value), inner),
         );
         if value.is_some() {
             return core.meter.note_miss();

@@ -134,7 +134,7 @@ impl<'a> Ticket<'a> {
     ) -> AnyValue {
         let SharedEntry { value, patterns, depth, age, life_left } = entry;
         let mut basis = Basis { depth, ..Basis::default() };
-        basis.part(&self.method.core().context.tracker, Seq::MAX).patterns = patterns;
+        basis.part(&self.method.core().context.tracker, Seq::MAX).patterns = patterns.into();
         let now = self.method.core().meter.clock.now();
         let mut retention = options.retention(value.as_deref(), life_left, now);
         if let Some(retention) = &mut retention {

@@ -14,7 +14,7 @@ use redis::Cmd;
 
 use super::{Namespace, Status};
 use crate::dependency::Journal;
-use crate::pattern::{Pattern, simplify};
+use crate::pattern::{Pattern, Patterns, simplify};
 use crate::redis::format::message::{Change, Extent, FeedNote, Target};
 use crate::redis::format::{names, token};
 use crate::redis::server::commands;
@@ -137,7 +137,7 @@ impl Outbox {
     fn push_merged(&mut self, writes: Vec<Write>) {
         let Some(held_until) = writes.iter().map(|write| write.held_until).max() else { return };
         let serial = writes.iter().filter_map(|write| write.serial).min();
-        let (mut patterns, mut methods) = (Vec::new(), BTreeSet::new());
+        let (mut patterns, mut methods) = (Patterns::new(), BTreeSet::new());
         for write in writes {
             write
                 .serial
@@ -151,7 +151,7 @@ impl Outbox {
             methods.into_iter().map(|method| Target { method, extent: Extent::All }).collect();
         self.push(
             serial,
-            Change { patterns: Some(patterns), targets, ..Change::default() },
+            Change { patterns: Some(patterns.into_vec()), targets, ..Change::default() },
             held_until,
         );
     }
