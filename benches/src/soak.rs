@@ -1,11 +1,16 @@
-//! A long run of churn, floods, cancellations and short-lived threads on two nodes over Redis.
+//! A long run of churn, floods, cancellations, patterns, nested calls and short-lived threads, on two
+//! nodes over Redis with a feed.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use cacheable_runtime::{Cache, Guard, Limits, cache_evict, cacheable};
+use cacheable_runtime::feed::{Sink, Value};
+use cacheable_runtime::{
+    Cache, Guard, Limits, Redis, Rows, Table, cache_evict, cache_transaction, cacheable,
+};
 use fastrand::Rng;
+use futures_util::future::try_join_all;
 use tokio::time::{sleep, timeout};
 
 use crate::harness::keys::FIRST_ABSENT;
@@ -14,7 +19,6 @@ use crate::harness::redis_server::RedisServer;
 use crate::harness::{runtime, with_commas};
 use crate::report::table::show;
 use crate::report::{Row, Target, Unit, Who};
-use crate::repos::nodes::connected_cache;
 
 const ROWS: u64 = 200_000;
 const SAMPLES: u32 = 20;
@@ -28,6 +32,13 @@ const GAUGES: [(&str, Unit, f64); 4] = [
     ("Redis memory", Unit::Bytes, 1.25),
 ];
 
+#[derive(Table)]
+#[table(name = "items", by(id, list))]
+struct Item {
+    id: u64,
+    list: u64,
+}
+
 #[derive(Clone)]
 struct Node {
     cache: Cache,
@@ -37,14 +48,31 @@ struct Node {
 impl Node {
     #[cacheable(
         ttl = "5s", null_ttl = "2s", jitter = "1s", refresh = "3s", stale = "2s", timeout = "1s",
-        limits = self.limits, remote = "row"
+        limits = self.limits, remote = "row", reads(Item { id })
     )]
     async fn by_id(&self, id: u64) -> Result<Option<String>, Outage> {
         sleep(QUERY).await;
         if fastrand::u8(..100) == 0 { Err(Outage) } else { Ok(row(id)) }
     }
 
-    #[cacheable(ttl = "2s", refresh = "1s")]
+    #[cacheable(ttl = "5s", remote = "page", reads(Item { list }))]
+    async fn page(&self, list: u64) -> Result<usize, Outage> {
+        let items = try_join_all((list * 10..).take(10).map(|id| self.by_id(id))).await?;
+        Ok(items.iter().flatten().map(String::len).sum())
+    }
+
+    #[cache_evict(Item { id, list: id / 10 })]
+    async fn change(&self, id: u64) {
+        sleep(QUERY).await;
+    }
+
+    #[cache_transaction]
+    async fn change_two(&self, first: u64, second: u64) {
+        self.change(first).await;
+        self.change(second).await;
+    }
+
+    #[cacheable(ttl = "2s", refresh = "1s", reads(Item { id }))]
     fn by_id_blocking(&self, id: u64) -> Option<String> {
         row(id)
     }
@@ -58,7 +86,11 @@ impl Node {
         loop {
             let (hot, any) = (rng.u64(..1_000), rng.u64(..ROWS));
             match rng.u8(..100) {
-                0..40 => _ = self.by_id(hot).await,
+                0..30 => _ = self.by_id(hot).await,
+                30..35 => _ = self.page(hot / 10).await,
+                35..37 => _ = self.page(any / 10).await,
+                37..39 => self.change(any).await,
+                39 => self.change_two(hot, any).await,
                 40..60 => _ = self.by_id(any).await,
                 60..85 => _ = self.by_id(rng.u64(FIRST_ABSENT..)).await,
                 85..94 => _ = timeout(QUERY / 2, self.by_id(any)).await,
@@ -82,6 +114,21 @@ impl Node {
     }
 }
 
+/// Reports a changed row every millisecond.
+async fn feed(sink: Sink) {
+    loop {
+        sink.until_reader_is(true).await;
+        match timeout(QUERY / 2, sink.next_mark()).await {
+            Ok(mark) => sink.caught_up(mark, ["items"]),
+            Err(_) => {
+                let (mut rows, id) = (Rows::default(), fastrand::i64(0..ROWS as i64));
+                rows.push("items", [("id", Value::Integer(id)), ("list", Value::Integer(id / 10))]);
+                sink.changed(rows);
+            }
+        }
+    }
+}
+
 fn row(id: u64) -> Option<String> {
     (id < ROWS).then(|| "x".repeat(16 + id as usize % 500))
 }
@@ -89,9 +136,13 @@ fn row(id: u64) -> Option<String> {
 /// Prints samples as it goes, and gives rows that compare the last quarter with the second.
 pub fn run(length: Duration) -> Result<Vec<Row>, Box<dyn Error>> {
     let (server, runtime) = (RedisServer::start(), runtime());
-    let nodes = [(); 2].map(|()| Node {
-        cache: connected_cache(&server.url()),
-        limits: Limits::builder().max_concurrent(32).build(),
+    let nodes = [Redis::open(&server.url())?, Redis::open(&server.url())?].map(|redis| {
+        let sink = Sink::new();
+        runtime.spawn(feed(sink.clone()));
+        Node {
+            cache: Cache::builder().redis(&redis, "soak").feed(&sink).build(),
+            limits: Limits::builder().max_concurrent(32).build(),
+        }
     });
     for (node, seed) in nodes.iter().cycle().zip(0..64) {
         runtime.spawn(node.clone().serve(Rng::with_seed(seed)));

@@ -168,7 +168,7 @@ fn removal_by_predicate(count: u64) -> [(Who, f64); 2] {
     let in_moka = |id| {
         moka.invalidate_entries_if(move |key, _| *key == id).expect("it supports them");
         moka.run_pending_tasks();
-assert!(moka.get(&id).is_none());
+        assert!(moka.get(&id).is_none());
     };
     let median =
         |remove: &mut dyn FnMut(u64)| quantile(&mut [0, 1, 2].map(|id| time(|| remove(id))), 0.5);

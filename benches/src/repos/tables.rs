@@ -44,7 +44,7 @@ pub trait Table: 'static {
 }
 
 /// A row of 24 bytes.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Account {
     id: u64,
     balance: u64,
