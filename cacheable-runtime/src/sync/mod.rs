@@ -15,13 +15,32 @@ pub(crate) use real::*;
 
 #[cfg(not(test))]
 mod real {
+    use std::cell::Cell;
     pub(crate) use std::sync::atomic;
     pub(crate) use std::thread_local;
 
     pub(crate) use parking_lot::Mutex;
-    pub(crate) use pollster::block_on;
 
     pub(crate) use crate::sync::lock::{Lock, LockGuard};
+
+    thread_local!(static BLOCKING: Cell<bool> = const { Cell::new(false) });
+
+    pub(crate) fn block_on<F: IntoFuture>(future: F) -> F::Output {
+        struct Restore(bool);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                BLOCKING.set(self.0);
+            }
+        }
+        let _restore = Restore(BLOCKING.replace(true));
+        pollster::block_on(future)
+    }
+
+    /// Whether this thread is inside [`block_on`], and so runs no tasks of its runtime.
+    #[cfg(feature = "redis")]
+    pub(crate) fn is_blocking() -> bool {
+        BLOCKING.get()
+    }
 
     /// For a thread that is about to lock again, and would otherwise starve those that wait.
     pub(crate) fn unlock_fairly<T>(guard: parking_lot::MutexGuard<'_, T>) {
@@ -39,6 +58,11 @@ mod checked {
     pub(crate) use shuttle::thread_local;
 
     pub(crate) type Lock<T> = Mutex<T>;
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn is_blocking() -> bool {
+        true
+    }
 
     #[derive(Default)]
     pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);

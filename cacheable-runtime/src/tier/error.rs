@@ -4,7 +4,7 @@ use std::{error, fmt};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RedisError {
-    /// The URL, or something that it names, cannot work.
+    /// The URL, something that it names, or the source of credentials cannot work.
     Setup(String),
     /// Redis refused the login or a command. Writes are kept and sent once it no longer does.
     Denied(String),
@@ -30,7 +30,7 @@ impl fmt::Display for RedisError {
             Self::Setup(cause) | Self::NotShared(cause) => f.write_str(cause),
             Self::Denied(cause) => write!(
                 f,
-                "Redis denied access; check the user and password in the URL, and that user's ACL ({cause})"
+                "Redis denied access; check the user and password, and that user's ACL ({cause})"
             ),
             Self::Unavailable(cause) => write!(f, "Redis is unavailable ({cause})"),
         }

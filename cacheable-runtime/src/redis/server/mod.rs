@@ -1,35 +1,39 @@
 //! The way to Redis: one I/O thread, one connection for commands, a deadline and a breaker.
 //!
 //! Any failure drops the connection. From then on commands fail at once, until the I/O thread has
-//! made a new one; no caller ever waits for that.
+//! made a new one; no caller ever waits for that. Reads may take a shorter way, in [`direct`].
 
+mod batch;
+mod cluster;
 pub(super) mod commands;
 mod connection;
+mod credentials;
+mod direct;
+mod errors;
 mod reads;
+mod runtimes;
+mod sentinel;
+mod session;
 mod url;
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
-use futures_util::future::{Either, select};
+use futures_lite::FutureExt;
 use parking_lot::Mutex;
 use redis::{Cmd, ErrorKind, RedisResult, Value};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+pub(super) use self::batch::{CommonKeys, Stored};
 pub(super) use self::connection::{Connection, within};
-pub(super) use self::reads::{CommonKeys, Stored};
+pub use self::credentials::RedisCredentials;
+use self::runtimes::Runtimes;
+use self::session::{Purpose, Session};
 pub(super) use self::url::{Host, Settings};
 use super::namespace::Subscriber;
 use crate::tier::RedisError;
-
-/// The most commands under one deadline.
-const COMMANDS_PER_TRIP: usize = 512;
-
-/// How many timeouts a command may spend behind others that are being answered.
-const TIMEOUTS_IN_A_QUEUE: u32 = 4;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -41,15 +45,9 @@ pub(super) struct Server {
     pub settings: Settings,
     pub subscriber: Subscriber,
     io: Handle,
-    reads: mpsc::UnboundedSender<reads::Request>,
+    reads: mpsc::UnboundedSender<batch::Request>,
+    runtimes: Runtimes,
     session: Mutex<Option<Arc<Session>>>,
-}
-
-/// The time from connecting to the first failure.
-struct Session {
-    connection: Connection,
-    last_reply: Mutex<Instant>,
-    failed: Mutex<Option<oneshot::Sender<redis::RedisError>>>,
 }
 
 /// Redis did not do as asked. The cause has been passed to every namespace.
@@ -57,8 +55,7 @@ pub(super) struct Outage;
 
 impl Server {
     /// Starts the I/O thread, which runs until the returned sender is dropped.
-    pub fn start(url: &str) -> Result<(Arc<Self>, oneshot::Sender<()>), RedisError> {
-        let settings = Settings::parse(url)?;
+    pub fn start(settings: Settings) -> Result<(Arc<Self>, oneshot::Sender<()>), RedisError> {
         settings.check_tls()?;
         let no_thread = |error| RedisError::Setup(format!("cannot start the I/O thread: {error}"));
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -73,6 +70,7 @@ impl Server {
             subscriber: Subscriber::default(),
             io: runtime.handle().clone(),
             reads,
+            runtimes: Runtimes::default(),
             session: Mutex::default(),
         });
         runtime.spawn(server.clone().stay_connected());
@@ -103,34 +101,16 @@ impl Server {
 
     /// Sends `stages`, each taking effect before the next. Only for the I/O thread.
     pub async fn send(&self, stages: Vec<Vec<Cmd>>) -> Result<Vec<Value>, Outage> {
-        self.send_allowing(stages, |_| false).await
+        self.session()?.send(stages, Purpose::Other, |_| false).await
     }
 
     /// Like [`Self::send`], but a refusal for lack of memory is a reply and not a failure.
     pub async fn send_if_room(&self, stages: Vec<Vec<Cmd>>) -> Result<Vec<Value>, Outage> {
-        self.send_allowing(stages, commands::is_out_of_memory).await
+        self.session()?.send(stages, Purpose::Other, commands::is_out_of_memory).await
     }
 
-    async fn send_allowing(
-        &self,
-        stages: Vec<Vec<Cmd>>,
-        allowed: fn(&Value) -> bool,
-    ) -> Result<Vec<Value>, Outage> {
-        let session = self.session.lock().clone().ok_or(Outage)?;
-        let mut replies = Vec::new();
-        for trip in trips(stages) {
-            match session.send(trip, self.settings.timeout, allowed).await {
-                Ok(more) => replies.extend(more),
-                Err(error) => {
-                    if let Some(failed) = session.failed.lock().take() {
-                        *self.session.lock() = None;
-                        let _ = failed.send(error);
-                    }
-                    return Err(Outage);
-                }
-            }
-        }
-        Ok(replies)
+    fn session(&self) -> Result<Arc<Session>, Outage> {
+        self.session.lock().clone().ok_or(Outage)
     }
 
     async fn stay_connected(self: Arc<Self>) {
@@ -139,9 +119,9 @@ impl Server {
             let began = Instant::now();
             let error = self.run_session().await.unwrap_or_else(|error| error);
             if let Some(session) = self.session.lock().take() {
-                session.failed.lock().take();
+                session.end(error.clone());
             }
-            self.subscriber.cut_off(self.explain(&error));
+            self.subscriber.cut_off(errors::explain(&error, &self.settings));
             if began.elapsed() > STEADY_AFTER {
                 pause = FIRST_PAUSE;
             }
@@ -152,82 +132,21 @@ impl Server {
 
     /// Returns what ended the session, or as `Err` what kept it from starting.
     async fn run_session(&self) -> RedisResult<redis::RedisError> {
-        let master = self.settings.find_master().await?;
-        let (failed, failure) = oneshot::channel();
-        let session = Session {
-            connection: self.settings.connect(&master).await?,
-            last_reply: Mutex::new(Instant::now()),
-            failed: Mutex::new(Some(failed)),
-        };
-        // In a Cluster this reaches every master, so that a dead one is not found by a caller.
-        let ping = vec![vec![redis::cmd("PING")]];
-        session.send(ping, self.settings.timeout, |_| false).await?;
+        let settings = &self.settings;
+        settings.credentials.renew(settings.connect_timeout()).await?;
+        let master = settings.find_master().await?;
+        let mut connection = settings.connect(&master).await?;
+        within(settings.timeout, connection.check()).await?;
+        let (session, failure) = Session::new(connection, settings.timeout);
         *self.session.lock() = Some(Arc::new(session));
 
-        let following = pin!(self.subscriber.follow(self, &master));
-        let replaced = pin!(self.settings.master_replaced(&master));
-        Ok(match select(failure, select(following, replaced)).await {
-            Either::Left((error, _)) => error.unwrap_or_else(|_| connection::timed_out()),
-            Either::Right((Either::Left((error, _)), _)) => error,
-            Either::Right(_) => (ErrorKind::Client, "Sentinel named a new master").into(),
-        })
+        let failure = async { failure.await.unwrap_or_else(|_| errors::timed_out()) };
+        let replaced = async {
+            settings.master_replaced(&master).await;
+            (ErrorKind::Client, "Sentinel named a new master").into()
+        };
+        let following = self.subscriber.follow(self, &master);
+        let direct_reads = self.runtimes.keep_connected(settings, &master);
+        Ok(failure.or(following).or(replaced).or(direct_reads).await)
     }
-
-    fn explain(&self, error: &redis::RedisError) -> RedisError {
-        let mut cause = error.to_string();
-        let about_login = error.kind() == ErrorKind::AuthenticationFailed
-            || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM"))
-            || ["NOAUTH", "WRONGPASS", "AuthenticationFailed", "ACL failure", "The user executing"]
-                .iter()
-                .any(|sign| cause.contains(sign));
-        // A server that does not know a command repeats its arguments.
-        for password in self.settings.passwords() {
-            cause = cause.replace(password, "***");
-        }
-        let cause = format!("{}: {cause}", self.settings.address());
-        if about_login { RedisError::Denied(cause) } else { RedisError::Unavailable(cause) }
-    }
-}
-
-impl Session {
-    async fn send(
-        &self,
-        stages: Vec<Vec<Cmd>>,
-        timeout: Duration,
-        allowed: fn(&Value) -> bool,
-    ) -> RedisResult<Vec<Value>> {
-        let mut connection = self.connection.clone();
-        let mut sending = pin!(connection.send(stages));
-        for _ in 0..TIMEOUTS_IN_A_QUEUE {
-            if let Ok(replies) = tokio::time::timeout(timeout, &mut sending).await {
-                *self.last_reply.lock() = Instant::now();
-                let replies = replies?;
-                let refused = |reply: &&Value| matches!(reply, Value::ServerError(_));
-                return match replies.iter().filter(refused).find(|r| !allowed(r)) {
-                    Some(Value::ServerError(error)) => Err(error.clone().into()),
-                    _ => Ok(replies),
-                };
-            }
-            // A burst of our own making is no reason to give up on Redis.
-            if self.last_reply.lock().elapsed() >= timeout {
-                break;
-            }
-        }
-        Err(connection::timed_out())
-    }
-}
-
-/// Cuts `stages` into round trips of bounded size, in order.
-fn trips(stages: Vec<Vec<Cmd>>) -> Vec<Vec<Vec<Cmd>>> {
-    if stages.iter().map(Vec::len).sum::<usize>() <= COMMANDS_PER_TRIP {
-        return vec![stages];
-    }
-    let mut trips = Vec::new();
-    for stage in stages {
-        let mut commands = stage.into_iter().peekable();
-        while commands.peek().is_some() {
-            trips.push(vec![commands.by_ref().take(COMMANDS_PER_TRIP).collect()]);
-        }
-    }
-    trips
 }

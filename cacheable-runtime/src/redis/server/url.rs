@@ -1,81 +1,80 @@
-//! Reads the URL that holds all of a connection's settings.
+//! Reads the URL that holds a connection's settings.
 //!
-//! No error repeats any part of the URL, since a mistyped one can have its password anywhere.
+//! The `redis` crate parses one server's URL, so a list of hosts is cut into one URL for each. No
+//! error repeats any part of the URL, since a mistyped one can have its password anywhere; that is
+//! why the crate's own errors are not passed on.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
-use redis::{ClientTlsConfig, TlsCertificates};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, parse_redis_url};
 
+use super::credentials::{CredentialSource, Login, PemFiles};
 use crate::tier::RedisError;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// A password may hold these as they are, but a URL parser would drop them or stop at them.
+const LOST_IN_PARSING: &AsciiSet = &CONTROLS.add(b'#');
 
 /// Has no `Debug`, because it holds passwords.
 pub(crate) struct Settings {
     pub topology: Topology,
     pub hosts: Vec<Host>,
-    pub login: Login,
+    pub credentials: CredentialSource,
     pub database: i64,
-    pub tls: Option<TlsCertificates>,
     pub timeout: Duration,
+    pub direct_reads: bool,
 }
 
 pub(crate) enum Topology {
     Single,
-    Sentinel { master: String, login: Login },
+    Sentinel { master: String },
     Cluster,
 }
 
-pub(crate) type Host = (String, u16);
-
-#[derive(Default)]
-pub(crate) struct Login {
-    pub user: Option<String>,
-    pub password: Option<String>,
-}
+pub(crate) type Host = ConnectionAddr;
 
 impl Settings {
     pub fn parse(url: &str) -> Result<Self, RedisError> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        let (protocol, topology) = scheme.split_once('+').unwrap_or((scheme, ""));
-        let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let mut query = Query::parse(query)?;
-
-        let tls = match protocol {
-            "redis" | "valkey" => None,
-            "rediss" | "valkeys" => Some(certificates(&mut query)?),
-            _ => return Err(bad_scheme()),
+        let (topology, servers, mut query) = match scheme {
+            "unix" | "redis+unix" | "valkey+unix" => unix_socket(url)?,
+            _ => tcp_servers(scheme, rest)?,
         };
-        let (topology, database, default_port) = match topology {
-            "" => (Topology::Single, path, 6379),
-            "cluster" => (Topology::Cluster, path, 6379),
-            "sentinel" => {
-                let (master, database) = path.split_once('/').unwrap_or((path, ""));
-                (sentinel(master, &mut query)?, database, 26379)
-            }
-            _ => return Err(bad_scheme()),
+        let redis = servers[0].redis_settings();
+        let login = Login {
+            user: redis.username().map(Into::into),
+            password: redis.password().map(Into::into),
+        };
+        let sentinel_login = match topology {
+            Topology::Sentinel { .. } => Login {
+                user: query.take("sentinel_user"),
+                password: query.take("sentinel_password"),
+            },
+            Topology::Single | Topology::Cluster => Login::default(),
+        };
+        let files = match servers[0].addr() {
+            Host::TcpTls { .. } => pem_files(&mut query)?,
+            _ => PemFiles::default(),
         };
         let settings = Self {
             topology,
-            login: Login::parse(login)?,
-            hosts: hosts
-                .split(',')
-                .map(|host| parse_host(host, default_port))
-                .collect::<Result<_, _>>()?,
-            database: parse_database(database)?,
-            tls,
+            hosts: servers.iter().map(|server| server.addr().clone()).collect(),
+            credentials: CredentialSource::new(login, sentinel_login, files),
+            database: redis.db(),
             timeout: timeout(&mut query)?,
+            direct_reads: cfg!(panic = "unwind"),
         };
         query.finish()?;
         match settings.topology {
+            _ if settings.database < 0 => Err(bad_database()),
             Topology::Single if settings.hosts.len() > 1 => {
                 Err(bad("several hosts need `redis+cluster://` or `redis+sentinel://`"))
             }
             Topology::Cluster if settings.database != 0 => {
-                Err(bad("a Cluster has only database 0; remove the path"))
+                Err(bad("a Cluster has only database 0; remove the path or `db`"))
             }
             _ => Ok(settings),
         }
@@ -83,17 +82,16 @@ impl Settings {
 
     /// The hosts, for messages.
     pub fn address(&self) -> String {
-        let hosts = self.hosts.iter();
-        let hosts: Vec<_> = hosts.map(|(host, port)| format!("{host}:{port}")).collect();
-        hosts.join(",")
+        let hosts = self.hosts.iter().map(|host| match host {
+            // A mistyped `?` makes the password a part of the path.
+            Host::Unix(_) => "Unix socket".into(),
+            _ => host.to_string(),
+        });
+        Vec::from_iter(hosts).join(",")
     }
 
-    pub fn passwords(&self) -> impl Iterator<Item = &String> {
-        let sentinel = match &self.topology {
-            Topology::Sentinel { login, .. } => login.password.as_ref(),
-            Topology::Single | Topology::Cluster => None,
-        };
-        self.login.password.iter().chain(sentinel).filter(|password| !password.is_empty())
+    pub fn is_tls(&self) -> bool {
+        matches!(self.hosts[0], Host::TcpTls { .. })
     }
 
     /// Connecting takes several round trips, and no call waits for it.
@@ -102,18 +100,82 @@ impl Settings {
     }
 }
 
-impl Login {
-    fn parse(text: &str) -> Result<Self, RedisError> {
-        if text.contains(['/', '?']) {
-            return Err(bad("write `/`, `?` and `@` in a password as `%2F`, `%3F` and `%40`"));
-        }
-        let (user, password) = text.split_once(':').unwrap_or((text, ""));
-        if !user.is_empty() && password.is_empty() {
-            return Err(bad("write the login as `user:password@` or `:password@`"));
-        }
-        let given = |text: &str| (!text.is_empty()).then(|| unescape(text)).transpose();
-        Ok(Self { user: given(user)?, password: given(password)? })
+type Parts<'a> = (Topology, Vec<ConnectionInfo>, Query<'a>);
+
+fn unix_socket(url: &str) -> Result<Parts<'_>, RedisError> {
+    let mut query = Query::parse(url.split_once('?').unwrap_or_default().1)?;
+    for read_by_the_crate in ["db", "user", "pass"] {
+        query.take(read_by_the_crate);
     }
+    match url.into_connection_info() {
+        Ok(server) if !url.contains('#') => Ok((Topology::Single, vec![server], query)),
+        _ => Err(bad("write a Unix socket as `redis+unix:///path?user=name&pass=password&db=0`, \
+             with `#` as `%23`")),
+    }
+}
+
+fn tcp_servers<'a>(scheme: &str, rest: &'a str) -> Result<Parts<'a>, RedisError> {
+    let (protocol, topology) = scheme.split_once('+').unwrap_or((scheme, ""));
+    let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let mut query = Query::parse(query)?;
+
+    let (topology, database, default_port) = match topology {
+        _ if !["redis", "rediss", "valkey", "valkeys"].contains(&protocol) => Err(bad_scheme())?,
+        "" => (Topology::Single, path, 6379),
+        "cluster" => (Topology::Cluster, path, 6379),
+        "sentinel" => match path.split_once('/').unwrap_or((path, "")) {
+            ("", _) => Err(bad("name the master, as in `redis+sentinel://host:26379/mymaster`"))?,
+            (master, database) => {
+                (Topology::Sentinel { master: unescape(master)? }, database, 26379)
+            }
+        },
+        _ => Err(bad_scheme())?,
+    };
+    // The crate takes `db` only for a Unix socket.
+    let database = match database {
+        "" => query.take("db").unwrap_or_default(),
+        _ => database.to_owned(),
+    };
+    check_login(login)?;
+    let start = format!("{protocol}://{}@", utf8_percent_encode(login, LOST_IN_PARSING));
+    let servers = hosts.split(',').map(|host| tcp_server(&start, host, default_port, &database));
+    Ok((topology, servers.collect::<Result<_, _>>()?, query))
+}
+
+fn tcp_server(
+    start: &str,
+    host: &str,
+    default_port: u16,
+    database: &str,
+) -> Result<ConnectionInfo, RedisError> {
+    let bad_host = || bad("write each host as `name`, `name:port` or `[::1]:port`");
+    // A host appears in messages, so it must not be a mistyped login.
+    let is_plain = host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+    let url = parse_redis_url(&format!("{start}{host}"));
+    let mut url = url.filter(|url| is_plain && url.port() != Some(0)).ok_or_else(bad_host)?;
+    // The crate refuses the wildcard addresses, which as a destination mean this machine.
+    match url.host_str() {
+        Some("0.0.0.0") => _ = url.set_host(Some("127.0.0.1")),
+        Some("[::]") => _ = url.set_host(Some("[::1]")),
+        _ => {}
+    }
+    url.set_port(url.port().or(Some(default_port))).map_err(|()| bad_host())?;
+    url.set_path(&format!("/{database}"));
+    url.into_connection_info().map_err(|_| bad_database())
+}
+
+/// Catches mistakes that would send a password as a user's name, or cut it short.
+fn check_login(text: &str) -> Result<(), RedisError> {
+    if text.contains(['/', '?']) {
+        return Err(bad("write `/`, `?` and `@` in a password as `%2F`, `%3F` and `%40`"));
+    }
+    let (user, password) = text.split_once(':').unwrap_or((text, ""));
+    if !user.is_empty() && password.is_empty() {
+        return Err(bad("write the login as `user:password@` or `:password@`"));
+    }
+    unescape(text).map(drop)
 }
 
 /// The parameters that have not been used yet.
@@ -133,46 +195,28 @@ impl<'a> Query<'a> {
         Some(self.0.remove(index).1)
     }
 
-    fn take_file(&mut self, name: &str) -> Result<Option<Vec<u8>>, RedisError> {
-        let contents = self.take(name).map(std::fs::read).transpose();
-        contents.map_err(|error| bad(&format!("cannot read the `{name}` file: {error}")))
-    }
-
     fn finish(self) -> Result<(), RedisError> {
         if self.0.is_empty() {
             return Ok(());
         }
-        Err(bad("unknown or repeated parameter; there are `timeout_ms`, with `rediss` also `ca`, \
-             `cert` and `key`, and with `+sentinel` also `sentinel_user` and `sentinel_password`"))
+        Err(bad("unknown or repeated parameter; there are `db` and `timeout_ms`, with `rediss` \
+             also `ca`, `cert` and `key`, with `+sentinel` also `sentinel_user` and \
+             `sentinel_password`, and with `+unix` also `user` and `pass`"))
     }
 }
 
-fn sentinel(master: &str, query: &mut Query) -> Result<Topology, RedisError> {
-    if master.is_empty() {
-        return Err(bad("name the master, as in `redis+sentinel://host:26379/mymaster`"));
-    }
-    Ok(Topology::Sentinel {
-        master: unescape(master)?,
-        login: Login {
-            user: query.take("sentinel_user"),
-            password: query.take("sentinel_password"),
-        },
-    })
-}
-
-fn certificates(query: &mut Query) -> Result<TlsCertificates, RedisError> {
-    let client_tls = match (query.take_file("cert")?, query.take_file("key")?) {
-        (Some(client_cert), Some(client_key)) => Some(ClientTlsConfig { client_cert, client_key }),
+fn pem_files(query: &mut Query) -> Result<PemFiles, RedisError> {
+    // They are read again later, perhaps from another working directory.
+    let mut path = |name| {
+        let path = PathBuf::from(query.take(name)?);
+        Some(std::path::absolute(&path).unwrap_or(path))
+    };
+    let client = match (path("cert"), path("key")) {
+        (Some(cert), Some(key)) => Some((cert, key)),
         (None, None) => None,
         _ => return Err(bad("give both `cert` and `key`, or neither")),
     };
-    let root_cert = query.take_file("ca")?;
-    let has_certificate =
-        |pem: &Vec<u8>| String::from_utf8_lossy(pem).contains("BEGIN CERTIFICATE");
-    if !root_cert.iter().all(has_certificate) {
-        return Err(bad("`ca` must name a PEM file of certificates"));
-    }
-    Ok(TlsCertificates { client_tls, root_cert })
+    Ok(PemFiles { ca: path("ca"), client })
 }
 
 fn timeout(query: &mut Query) -> Result<Duration, RedisError> {
@@ -183,40 +227,18 @@ fn timeout(query: &mut Query) -> Result<Duration, RedisError> {
     }
 }
 
-fn parse_host(text: &str, default_port: u16) -> Result<Host, RedisError> {
-    let (name, port) = match text.rsplit_once(':') {
-        Some((name, port)) if !text.ends_with(']') => (name, port.parse().ok()),
-        _ => (text, Some(default_port)),
-    };
-    let ipv6 = name.strip_prefix('[').and_then(|n| n.strip_suffix(']'));
-    let valid = match ipv6 {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => {
-            let allowed = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
-            !name.is_empty() && name.chars().all(allowed)
-        }
-    };
-    match port {
-        Some(port @ 1..) if valid => Ok((ipv6.unwrap_or(name).to_owned(), port)),
-        _ => Err(bad("write each host as `name`, `name:port` or `[::1]:port`")),
-    }
-}
-
-fn parse_database(text: &str) -> Result<i64, RedisError> {
-    match text.parse::<u32>() {
-        Ok(number) => Ok(number.into()),
-        Err(_) if text.is_empty() => Ok(0),
-        Err(_) => Err(bad("the path must be a database number, such as `/0`")),
-    }
-}
-
 fn unescape(text: &str) -> Result<String, RedisError> {
     let text = percent_decode_str(text).decode_utf8();
     text.map(Into::into).map_err(|_| bad("a `%` escape is not UTF-8"))
 }
 
 fn bad_scheme() -> RedisError {
-    bad("start it with `redis://`, `redis+sentinel://` or `redis+cluster://` (`rediss` for TLS)")
+    bad("start it with `redis://`, `redis+sentinel://` or `redis+cluster://` (`rediss` for TLS), \
+         or with `redis+unix://`")
+}
+
+fn bad_database() -> RedisError {
+    bad("the path or `db` must be a database number, such as `/0`")
 }
 
 pub(super) fn bad(fix: &str) -> RedisError {
