@@ -1,5 +1,8 @@
 //! URLs, logins and TLS.
 
+mod credentials;
+mod runtimes;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -50,6 +53,17 @@ fn a_bad_url_gets_its_fix_and_is_never_repeated() {
         ("redis://:hunter2/x@HOST", "`%2F`"),
         ("redis://:hunter2%ff@HOST", "not UTF-8"),
         ("redis://HOST/hunter2", "database number"),
+        ("redis://HOST?db=hunter2", "database number"),
+        ("redis://HOST/-1", "database number"),
+        ("redis://HOST/1?db=2", "unknown or repeated parameter"),
+        ("redis://user;hunter2", "write each host as"),
+        ("rediss://HOST#insecure", "write each host as"),
+        ("rediss://HOST/#insecure", "database number"),
+        ("redis+unix://hunter2", "write a Unix socket as"),
+        ("redis+unix:///no-such-socket?db=hunter2", "write a Unix socket as"),
+        ("redis+unix:///no-such-socket?pass=a#hunter2", "`%23`"),
+        ("redis+unix:///no-such-socket?protocol=hunter2", "write a Unix socket as"),
+        ("redis+unix:///no-such-socket?protocol=3", "unknown or repeated parameter"),
         ("redis://HOST,HOST", "`redis+cluster://`"),
         ("redis://HOST?password=hunter2", "unknown or repeated parameter"),
         ("redis://HOST?ca=Cargo.toml", "with `rediss`"),
@@ -82,6 +96,35 @@ fn databases_are_separate() {
     let fleet = Fleet::new();
     assert_works(&patient(&format!("{}/3", fleet.server.url())));
     assert_eq!(fleet.keys("*"), [""; 0]);
+}
+
+#[test]
+fn the_database_can_be_a_parameter() {
+    let server = RedisServer::start();
+    assert_works(&format!("{}&db=3", patient(&server.url())));
+    let databases = server.run::<String>(&["INFO", "keyspace"]);
+    assert!(databases.contains("db3:") && !databases.contains("db0:"), "{databases}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_unix_socket_takes_a_login_and_a_database() {
+    let server = RedisServer::with_config("unixsocket socket\nuser ada on >p#ss ~* +@all");
+    let url = patient(&format!("redis+unix://{}/socket", server.directory().display()));
+    assert_works(&format!("{url}&user=ada&pass=p%23ss&db=2"));
+    assert!(server.run::<String>(&["INFO", "keyspace"]).contains("db2:"));
+    assert!(matches!(refusal(&format!("{url}&user=ada&pass=hunter2")), RedisError::Denied(_)));
+}
+
+#[test]
+fn a_password_needs_only_the_documented_escapes() {
+    for scheme in ["redis", "valkey"] {
+        let server = RedisServer::with_config("requirepass \"a#b:c+d e@f\\tg[é]\"");
+        assert_works(&patient(&format!(
+            "{scheme}://:a#b:c+d e@f\tg[é]@127.0.0.1:{}/",
+            server.port()
+        )));
+    }
 }
 
 #[test]
@@ -118,8 +161,9 @@ fn a_replica_is_reported_as_read_only() {
     assert!(error.to_string().contains("read only"), "{error}");
 }
 
-/// Makes `ca.pem` and `other.pem`, two authorities, and `leaf.pem`, signed by the first.
-fn make_certificates(directory: &Path) {
+/// Makes `ca.pem` and `other.pem`, two authorities. The first signs `leaf.pem` for 127.0.0.1, and
+/// `named.pem` for `localhost`.
+pub fn make_certificates(directory: &Path) {
     let openssl = |name: &str, more: &str| {
         let arguments = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
@@ -132,23 +176,31 @@ fn make_certificates(directory: &Path) {
     };
     openssl("ca", "");
     openssl("other", "");
-    let extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    openssl("leaf", &format!("-CA ca.pem -CAkey ca.key {extensions}"));
+    let signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
+    openssl("leaf", &format!("{signed} -addext subjectAltName=IP:127.0.0.1"));
+    openssl("named", &format!("{signed} -addext subjectAltName=DNS:localhost"));
 }
 
-#[test]
-fn tls_verifies_the_server_and_presents_a_client_certificate() {
+/// A server that asks for a client certificate, its TLS port, and the certificates.
+fn tls_server() -> (RedisServer, u16, TempDir) {
     let directory = TempDir::new().unwrap();
     make_certificates(directory.path());
     let files = directory.path().display();
     let mut port = 0;
-    let _server = RedisServer::with_fresh_config(|| {
+    let server = RedisServer::with_fresh_config(|| {
         port = free_port();
         format!(
             "tls-port {port}\ntls-cert-file {files}/leaf.pem\ntls-key-file {files}/leaf.key\n\
              tls-ca-cert-file {files}/ca.pem"
         )
     });
+    (server, port, directory)
+}
+
+#[test]
+fn tls_verifies_the_server_and_presents_a_client_certificate() {
+    let (_server, port, directory) = tls_server();
+    let files = directory.path().display();
     let url = |host, more: &str| format!("{}{more}", patient(&format!("rediss://{host}:{port}")));
     let client = format!("&cert={files}/leaf.pem&key={files}/leaf.key");
     let trusting = |ca| format!("&ca={files}/{ca}.pem{client}");
@@ -158,5 +210,6 @@ fn tls_verifies_the_server_and_presents_a_client_certificate() {
         let error = refusal(&url(host, &trusting(ca)));
         assert!(error.to_string().contains("certificate"), "{error}");
     }
-    refusal(&url("127.0.0.1", &format!("&ca={files}/ca.pem")));
+    let error = refusal(&url("127.0.0.1", &format!("&ca={files}/ca.pem")));
+    assert!(error.to_string().contains("certificate"), "{error}");
 }

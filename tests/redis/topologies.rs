@@ -1,8 +1,10 @@
 //! Sentinel and Cluster.
 
-use cacheable_runtime::RedisError;
+use std::collections::HashMap;
 
-use crate::connecting::{assert_works, documented_acl, refusal};
+use cacheable_runtime::{RedisError, cacheable};
+
+use crate::connecting::{assert_works, documented_acl, make_certificates, refusal};
 use crate::support::*;
 
 fn is_master(server: &RedisServer) -> bool {
@@ -172,4 +174,131 @@ fn the_targets_of_one_write_stay_empty_until_it_is_announced() {
     cluster.masters[streams].thaw();
     write.join().unwrap();
     assert_eq!(kind(), "none");
+}
+
+#[test]
+fn a_tls_cluster_that_announces_ip_addresses_is_verified_by_the_seeds_name() {
+    let directory = tempfile::TempDir::new().unwrap();
+    make_certificates(directory.path());
+    let file = |name: &str| directory.path().join(name).display().to_string();
+    let cluster = RedisCluster::start();
+    let ports = cluster.enable_tls(&[
+        ("tls-cert-file", file("named.pem")),
+        ("tls-key-file", file("named.key")),
+        ("tls-ca-cert-file", file("ca.pem")),
+        ("tls-auth-clients", "no".into()),
+    ]);
+    let url = |host, ca| {
+        format!("{}&ca={}", patient(&format!("rediss+cluster://{host}:{}", ports[0])), file(ca))
+    };
+    assert_works(&url("localhost", "ca.pem"));
+    let node = Node::connected(&url("localhost", "ca.pem"), Table::new());
+    node.rows(&Vec::from_iter(2..=100)).unwrap();
+    assert!(cluster.masters.iter().all(|master| master.run::<u32>(&["DBSIZE"]) > 15));
+
+    let assert_refused = |url: String| {
+        let error = refusal(&url);
+        assert!(error.to_string().contains("certificate"), "{error}");
+    };
+    assert_refused(url("127.0.0.1", "ca.pem"));
+    assert_refused(url("localhost", "other.pem"));
+
+    // Redis 6.2 cannot change a certificate and its key at once, so the files change instead.
+    let replace_certificate = |master: &RedisServer, name: &str| {
+        for kind in ["pem", "key"] {
+            std::fs::copy(file(&format!("{name}.{kind}")), file(&format!("named.{kind}"))).unwrap();
+        }
+        master.run::<()>(&["CONFIG", "SET", "tls-cert-file", &file("named.pem")]);
+    };
+    replace_certificate(&cluster.masters[1], "leaf");
+    Node::connected(&url("localhost", "ca.pem"), Table::new());
+    replace_certificate(&cluster.masters[2], "other");
+    assert_refused(url("localhost", "ca.pem"));
+}
+
+#[test]
+fn a_url_of_the_wrong_kind_gets_its_fix() {
+    let assert_fix = |url: &str, fix| {
+        let error = refusal(&patient(url));
+        assert!(matches!(&error, RedisError::Setup(text) if text.contains(fix)), "{error:?}");
+        let cache = cache(&patient(url));
+        assert_eq!(cache.catch_up().wait(), Err(error.clone()));
+        assert_eq!(cache.redis_problems(), [error]);
+    };
+    let cluster = RedisCluster::start();
+    let rule = format!("ACL SETUSER {}", documented_acl());
+    for master in &cluster.masters {
+        master.run::<()>(&Vec::from_iter(rule.split(' ')));
+        let url = master.url();
+        for url in [url.replace("://", "://shop:hunter2@"), format!("{url}/2"), url] {
+            assert_fix(&url, "`redis+cluster://`");
+        }
+    }
+    let single = RedisServer::start();
+    assert_fix(&single.url().replace("://", "+cluster://"), "remove `+cluster`");
+}
+
+#[test]
+fn a_node_stays_cut_off_while_any_master_is_frozen() {
+    let cluster = RedisCluster::start();
+    let streams = cluster.owner_of(STREAM);
+    let (healthy, frozen) = (&cluster.masters[streams], &cluster.masters[(streams + 1) % 3]);
+    // Otherwise the Cluster would soon refuse all commands by itself.
+    for master in &cluster.masters {
+        master.run::<()>(&["CONFIG", "SET", "cluster-require-full-coverage", "no"]);
+    }
+    frozen.freeze();
+    let node = Node::new(cache(&cluster.url()), Table::new());
+    for _ in 0..2 {
+        healthy.run::<()>(&["CONFIG", "RESETSTAT"]);
+        eventually("the node tries again", || {
+            assert!(node.cache.catch_up().wait().is_err());
+            healthy.run::<String>(&["INFO", "commandstats"]).contains("cmdstat_ping")
+        });
+    }
+    frozen.thaw();
+    node.catch_up();
+}
+
+/// With the default timeout, which a burst is more likely to run into.
+fn survives_a_huge_batch(url: &str, servers: &[RedisServer]) {
+    let node = Node::connected(url, Table::new());
+    let connections = |server: &RedisServer| {
+        let clients = server.run::<String>(&["CLIENT", "LIST"]);
+        let others = clients.lines().filter(|client| !client.contains("cmd=client"));
+        Vec::from_iter(others.filter_map(|client| Some(client.split_once(' ')?.0.to_owned())))
+    };
+    let before = Vec::from_iter(servers.iter().map(connections));
+    let ids = Vec::from_iter(1_000..101_000);
+    assert_eq!(node.absent_rows(&ids).len(), 0);
+    let stats = node.absent_row_cache().stats();
+    assert_eq!((stats.remote_misses, stats.remote_skips), (100_000, 0));
+    assert_eq!(node.absent_row(1), None);
+    node.hear_from(&node);
+    assert_eq!(node.cache.redis_problems(), []);
+    assert_eq!(Vec::from_iter(servers.iter().map(connections)), before);
+}
+
+impl Node {
+    #[cacheable(remote = "absent", lock_timeout = "2m")]
+    fn absent_row(&self, id: u32) -> Option<u32> {
+        None
+    }
+
+    #[cacheable(batch = absent_row)]
+    fn absent_rows(&self, _ids: &[u32]) -> HashMap<u32, u32> {
+        HashMap::new()
+    }
+}
+
+#[test]
+fn a_huge_batch_does_not_cut_a_node_off_from_one_server() {
+    let server = RedisServer::start();
+    survives_a_huge_batch(&server.url(), &[server]);
+}
+
+#[test]
+fn a_huge_batch_does_not_cut_a_node_off_from_a_cluster() {
+    let cluster = RedisCluster::start();
+    survives_a_huge_batch(&cluster.url(), &cluster.masters);
 }

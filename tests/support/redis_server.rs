@@ -193,6 +193,31 @@ impl RedisCluster {
         Self { masters }
     }
 
+    /// Makes every master also listen for TLS, and announce that port. Returns the ports.
+    /// `files` gives the `tls-…-file` settings.
+    pub fn enable_tls(&self, files: &[(&str, String)]) -> Vec<u16> {
+        let listen = |master: &RedisServer| {
+            for (setting, file) in files {
+                master.run::<()>(&["CONFIG", "SET", setting, file]);
+            }
+            let mut port = 0;
+            eventually("a TLS port is free", || {
+                port = free_port();
+                master.try_run::<()>(&["CONFIG", "SET", "tls-port", &port.to_string()]).is_ok()
+            });
+            master.run::<()>(&["CONFIG", "SET", "cluster-announce-port", &port.to_string()]);
+            port
+        };
+        let ports: Vec<u16> = self.masters.iter().map(listen).collect();
+        eventually("the masters know each other's TLS ports", || {
+            self.masters.iter().all(|master| {
+                let nodes = master.run::<String>(&["CLUSTER", "NODES"]);
+                ports.iter().all(|port| nodes.contains(&format!(":{port}@")))
+            })
+        });
+        ports
+    }
+
     fn start_node() -> RedisServer {
         loop {
             // Redis 6.2 has no setting for the Cluster bus, which is 10,000 above the port.

@@ -20,6 +20,9 @@ pub(super) const COMMANDS_PER_TRIP: usize = 512;
 /// running, so a burst of any size is not taken for a slow server.
 const COMMANDS_IN_FLIGHT: usize = 4 * COMMANDS_PER_TRIP;
 
+/// Fewer, since each command goes alone and all may pile up behind the slowest master.
+const COMMANDS_IN_FLIGHT_TO_A_CLUSTER: usize = COMMANDS_PER_TRIP;
+
 /// How many timeouts a command may spend behind others that are being answered.
 const TIMEOUTS_IN_A_QUEUE: u32 = 4;
 
@@ -45,7 +48,11 @@ impl Session {
         timeout: Duration,
     ) -> (Self, oneshot::Receiver<redis::RedisError>) {
         let (failed, failure) = oneshot::channel();
-        let in_flight = [COMMANDS_IN_FLIGHT; 2].map(Semaphore::new);
+        let most = match connection {
+            Connection::Single(_) => COMMANDS_IN_FLIGHT,
+            Connection::Cluster(_) => COMMANDS_IN_FLIGHT_TO_A_CLUSTER,
+        };
+        let in_flight = [most; 2].map(Semaphore::new);
         let failed = Mutex::new(Some(failed));
         (Self { connection, timeout, in_flight, answered: AtomicU64::new(0), failed }, failure)
     }
