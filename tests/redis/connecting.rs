@@ -92,6 +92,13 @@ fn debug_shows_the_address_and_no_login() {
 }
 
 #[test]
+fn the_wildcard_address_means_this_machine() {
+    let server = RedisServer::start();
+    let redis = Redis::open(&format!("redis://0.0.0.0:{}", server.port())).unwrap();
+    assert_eq!(format!("{redis:?}"), format!("Redis(\"127.0.0.1:{}\")", server.port()));
+}
+
+#[test]
 fn databases_are_separate() {
     let fleet = Fleet::new();
     assert_works(&patient(&format!("{}/3", fleet.server.url())));
