@@ -37,7 +37,7 @@ impl Reader {
         id * 2
     }
 
-    fn hits(&self) -> u64 {
+    fn remote_hits(&self) -> u64 {
         self.double_cache().stats().remote_hits
     }
 
@@ -80,13 +80,13 @@ fn concurrent_reads_share_trips_and_get_their_own_values() {
     // Workers may answer each task before the next is spawned, and a stall sends reads twice.
     for (runtime, most_trips) in [(one_thread(), KEYS / 4), (workers(), KEYS * 2)] {
         reader.go_direct(&fleet, &runtime);
-        let (hits, trips) = (reader.hits(), fleet.calls("mget"));
+        let (hits, trips) = (reader.remote_hits(), fleet.calls("mget"));
         let tasks = (0..KEYS).map(|id| {
             let reader = reader.clone();
             runtime.spawn(async move { assert_eq!(reader.double(id).await, id * 2) })
         });
         runtime.block_on(join_all(tasks)).into_iter().for_each(Result::unwrap);
-        assert_eq!(reader.hits() - hits, u64::from(KEYS));
+        assert_eq!(reader.remote_hits() - hits, u64::from(KEYS));
         assert!(fleet.calls("mget") - trips <= most_trips);
     }
 }
@@ -108,8 +108,8 @@ fn a_runtime_without_drivers_still_gets_hits() {
         let before = std::mem::replace(&mut last, accepted());
         last > before + 1
     });
-    let hits = reader.hits();
-    assert_eq!((bare.block_on(reader.double(2)), reader.hits()), (4, hits + 1));
+    let hits = reader.remote_hits();
+    assert_eq!((bare.block_on(reader.double(2)), reader.remote_hits()), (4, hits + 1));
     assert_eq!(reader.cache.redis_problems(), []);
 }
 
@@ -120,9 +120,9 @@ fn a_blocked_runtime_gets_its_hit_and_is_no_outage() {
         let (reader, runtime) = (Reader::new(&fleet), one_thread());
         for _ in 0..2 {
             reader.go_direct(&fleet, &runtime);
-            let hits = reader.hits();
+            let hits = reader.remote_hits();
             let both = async { block_on(join_all([reader.double(2), reader.double(3)])) };
-            assert_eq!((runtime.block_on(both), reader.hits()), (vec![4, 6], hits + 2));
+            assert_eq!((runtime.block_on(both), reader.remote_hits()), (vec![4, 6], hits + 2));
         }
         assert_eq!(reader.cache.redis_problems(), []);
     });
@@ -165,11 +165,11 @@ fn a_read_outlives_its_runtime() {
         let fleet = Fleet::new();
         let (reader, runtime) = (Reader::new(&fleet), one_thread());
         reader.go_direct(&fleet, &runtime);
-        let hits = reader.hits();
+        let hits = reader.remote_hits();
         let mut reads = pin!(join_all([reader.double(2), reader.double(3)]));
         assert_eq!(runtime.block_on(async { reads.as_mut().now_or_never() }), None);
         drop(runtime);
-        assert_eq!((block_on(reads), reader.hits()), (vec![4, 6], hits + 2));
+        assert_eq!((block_on(reads), reader.remote_hits()), (vec![4, 6], hits + 2));
         eventually("its connection is closed", || connections(&fleet) == 2);
     });
 }
@@ -197,8 +197,8 @@ fn losing_a_runtimes_connection_is_no_outage() {
     for id in direct_connections(&fleet) {
         fleet.server.run::<()>(&["CLIENT", "KILL", "ID", &id.to_string()]);
     }
-    let hits = reader.hits();
-    assert_eq!((runtime.block_on(reader.double(2)), reader.hits()), (4, hits + 1));
+    let hits = reader.remote_hits();
+    assert_eq!((runtime.block_on(reader.double(2)), reader.remote_hits()), (4, hits + 1));
     assert_eq!(reader.cache.redis_problems(), []);
     reader.go_direct(&fleet, &runtime);
 }
