@@ -299,8 +299,7 @@ impl Tracker {
             }
         }
         drop(held);
-        panic.into_iter().for_each(|panic| resume_unwind(panic));
-        unfinished
+        panic.map_or(unfinished, |panic| resume_unwind(panic))
     }
 
     #[inline]

@@ -22,6 +22,9 @@ type Snapshot<K> = (Image<K>, Vec<u32>, Vec<u8>);
 /// In format `c1`: a position's two numbers, and the guard as of then.
 type FirstSnapshot<K> = (u64, u64, Image<K>);
 
+/// Either, with the guard that reads it.
+type Unpacked<K> = (Position, Guard<K>, Image<K>, Vec<Pattern>);
+
 const UNREADABLE: &str = "the shared one is of another kind, or hashes its keys differently";
 
 const MISSING: &str = "no node has shared a whole one of this `version`, or it has expired";
@@ -146,7 +149,7 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         origin: Origin,
         bound: &B::Stored,
         guard: Guard<K>,
-    ) -> Option<(Position, Guard<K>, Image<K>, Vec<Pattern>)> {
+    ) -> Option<Unpacked<K>> {
         if let Origin::Position(position) = origin {
             let (image, columns, writes): Snapshot<K> = rmp_serde::from_slice(bytes).ok()?;
             let is_alike = self.key_columns(bound, &image) == columns;

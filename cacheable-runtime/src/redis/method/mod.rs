@@ -49,9 +49,11 @@ impl<V: Value + PartialEq + Serialize + DeserializeOwned> SharedValue for V {}
 #[derive(Clone, Copy)]
 struct Codec {
     encode: fn(&dyn AnyItem) -> Result<Vec<u8>, &'static str>,
-    decode: fn(&[u8], entry::Origin) -> Option<Box<dyn AnyItem>>,
+    decode: Decode,
     has_null: bool,
 }
+
+type Decode = fn(&[u8], entry::Origin) -> Option<Box<dyn AnyItem>>;
 
 /// What `remote` and `version` ask for.
 pub(crate) struct Sharing<B: Key, K: Key> {
