@@ -38,6 +38,19 @@ impl Node {
         self.table.write(grant.user);
     }
 
+    #[cache_evict(for id in ids { Row { id: *id } })]
+    fn change_and_panic(&self, ids: &[u32]) {
+        panic!("the write to {} rows may yet commit", ids.len());
+    }
+
+    fn leave_in_doubt(&self, ids: Vec<u32>) {
+        self.spawn(move |node| node.change_and_panic(&ids)).join().unwrap_err();
+    }
+
+    fn write_others(&self, count: u32) {
+        (0..count).for_each(|id| drop(self.row_cache().invalidate(10_000 + id)));
+    }
+
     #[cache_transaction]
     fn change_both(&self, ids: [u32; 2], before_commit: impl FnOnce()) {
         for id in ids {
@@ -209,4 +222,60 @@ fn writes_by_pattern_leave_no_key_and_no_column_value_in_redis() {
     assert_eq!(messages.len(), 3);
     let text = String::from_utf8_lossy(&messages.concat().concat()).into_owned();
     assert!(!text.contains("example") && !text.contains("launch"), "{text}");
+}
+
+#[test]
+fn a_node_that_cannot_have_seen_a_write_in_doubt_keeps_nothing_past_its_end() {
+    let fleet = Fleet::new();
+    let (writer, (skipper, proxy)) = (fleet.node(), fleet.proxied_node());
+    proxy.cut();
+    writer.leave_in_doubt(vec![1, 2]);
+    writer.write_others(2_100);
+    writer.hear_from(&writer);
+    let newcomer = fleet.node();
+    fleet.server.run::<()>(&["XTRIM", STREAM, "MAXLEN", "1"]);
+    proxy.restore();
+    skipper.catch_up();
+    for (node, id) in [(newcomer, 1), (skipper, 2)] {
+        assert_eq!(node.found(id), Some(1));
+        let version = Some(fleet.table.write(id));
+        eventually("the late commit is seen", || node.found(id) == version);
+    }
+}
+
+#[test]
+fn a_receipt_waits_for_its_write_after_the_waiting_writes_have_become_one() {
+    let fleet = Fleet::new();
+    let (writer, proxy) = fleet.proxied_node();
+    fleet.node().found(1);
+    fleet.wait_for_fill("shop:found:1");
+    proxy.hold(Traffic::Replies);
+    writer.write_others(1);
+    eventually("a trip is under way", || fleet.messages().len() == 2);
+    writer.leave_in_doubt((1000..1200).collect());
+    fleet.table.write(1);
+    let receipt = writer.found_cache().invalidate(1);
+    writer.write_others(9_800);
+    proxy.slow_down(Duration::from_millis(300));
+    proxy.restore();
+    receipt.wait().unwrap();
+    assert_eq!(fleet.node().found(1), Some(2));
+}
+
+#[test]
+fn long_messages_shorten_the_stream_only_once_it_is_full() {
+    #[cacheable(remote = "long", cache = cache, skip(cache))]
+    fn long(cache: &Cache, text: &str) -> usize {
+        text.len()
+    }
+    let fleet = Fleet::new();
+    let (node, text) = (fleet.node(), "\u{1}".repeat(10_000));
+    let length_after = |writes| {
+        (0..writes).for_each(|_| long_cache(&node.cache).invalidate(&text).wait().unwrap());
+        fleet.server.run::<u32>(&["XLEN", STREAM])
+    };
+    node.write_others(1_500);
+    assert_eq!((long(&node.cache, "ada"), length_after(1)), (3, 1_502));
+    // Each takes 60,000 bytes once escaped.
+    assert!((1_100..1_120).contains(&length_after(1_200)));
 }

@@ -3,6 +3,7 @@
 //! `recorded/c1.txt` is what the release with format `c1` left in Redis for the methods of these
 //! names: each key with its life and its bytes, and each message. Only the messages' ids are made up.
 
+use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -183,4 +184,152 @@ fn after_a_key_gains_an_argument_each_side_hears_the_others_writes() {
     fleet.table.write(1);
     write_in_c1(&fleet, "shop:row:1", "row:1");
     assert_eq!(versions(), [Some(4); 2]);
+}
+
+#[test]
+fn an_entry_of_the_first_format_may_be_built_on_any_call() {
+    #[cacheable(remote = "row", name = "Node::row", cache = node.cache, skip(node))]
+    fn outer(node: &Node, id: u32) -> Result<Option<u32>, Failed> {
+        Ok(node.found(id))
+    }
+    let fleet = recorded_fleet();
+    let node = fleet.node();
+    assert_eq!((outer(&node, 1), node.loads()), (Ok(Some(1)), 0));
+    fleet.table.write(1);
+    node.found_cache().invalidate(1).wait().unwrap();
+    assert_eq!([outer(&fleet.node(), 1), outer(&node, 1)], [Ok(Some(2)), Ok(Some(2))]);
+}
+
+/// One build's `Role`, which is hashed as an integer.
+macro_rules! roles {
+    ($module:ident, { $($variant:ident),* }) => {
+        mod $module {
+            use super::*;
+
+            #[derive(Clone, Copy, Hash, PartialEq, Eq, Serialize, Deserialize)]
+            #[repr(u8)]
+            pub enum Role { $($variant),* }
+
+            #[cacheable(remote = "role", cache = node.cache, skip(node))]
+            pub fn by_key(node: &Node, _role: Role) -> Option<u32> {
+                node.table.read(1)
+            }
+
+            #[cacheable(remote = "outer", cache = node.cache, skip(node))]
+            pub fn outer(node: &Node) -> Option<u32> {
+                by_key(node, Role::Admin)
+            }
+        }
+    };
+}
+
+roles!(two_roles, { User, Admin });
+roles!(three_roles, { User, Editor, Admin });
+
+#[test]
+fn a_write_reaches_an_enum_key_whose_number_has_changed() {
+    let fleet = Fleet::new();
+    let (old, new) = (fleet.node(), fleet.node());
+    two_roles::outer(&old);
+    fleet.table.write(1);
+    three_roles::by_key_cache(&new).invalidate(three_roles::Role::Admin).wait().unwrap();
+    assert_eq!((two_roles::outer(&fleet.node()), three_roles::outer(&new)), (Some(2), Some(2)));
+}
+
+#[test]
+fn a_write_to_a_newtype_key_reaches_only_that_key_in_another_build() {
+    macro_rules! build {
+        () => {{
+            #[derive(Clone, Hash, PartialEq, Eq, Serialize, Deserialize)]
+            struct Id(u32);
+
+            #[cacheable(remote = "id", name = "id", cache = node.cache, skip(node))]
+            fn by_id(node: &Node, id: Id) -> Option<u32> {
+                node.table.read(id.0)
+            }
+            (|node, id| by_id(node, Id(id)), |node, id| by_id_cache(node).invalidate(Id(id)))
+        }};
+    }
+    let ((read, _), (_, write)) = (build!(), build!());
+    let fleet = Fleet::new();
+    let (old, new) = (fleet.node(), fleet.node());
+    for id in [1, 2] {
+        read(&old, id);
+        fleet.table.write(id);
+    }
+    write(&new, 1).wait().unwrap();
+    old.catch_up();
+    assert_eq!([read(&old, 1), read(&old, 2)], [Some(2), Some(1)]);
+}
+
+#[test]
+fn a_write_reaches_a_key_that_each_process_hashes_by_its_address() {
+    #[derive(Clone, Eq, Serialize, Deserialize)]
+    struct Interned(String, #[serde(skip)] usize);
+
+    impl PartialEq for Interned {
+        fn eq(&self, other: &Self) -> bool {
+            self.0 == other.0
+        }
+    }
+
+    impl Hash for Interned {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            self.1.hash(hasher);
+        }
+    }
+
+    #[cacheable(remote = "name", cache = node.cache, skip(node))]
+    fn by_name(node: &Node, _name: Interned) -> Option<u32> {
+        node.table.read(1)
+    }
+    let fleet = Fleet::new();
+    let (reader, name) = (fleet.node(), |address| Interned("ada".into(), address));
+    by_name(&reader, name(0));
+    fleet.table.write(1);
+    by_name_cache(&fleet.node()).invalidate(name(4096)).wait().unwrap();
+    reader.catch_up();
+    assert_eq!(by_name(&reader, name(0)), Some(2));
+}
+
+#[test]
+fn another_build_is_trusted_neither_with_an_enum_tenant_nor_with_its_names_of_methods() {
+    #[derive(Clone, Copy, Hash, PartialEq, Eq)]
+    enum Region {
+        Asia,
+        Europe,
+    }
+
+    #[cacheable(tenant = region, cache = node.cache, skip(node))]
+    fn by_region(node: &Node, region: Region) -> Option<u32> {
+        node.table.read(if region == Region::Asia { 1 } else { 2 })
+    }
+
+    #[cacheable(remote = "outer", cache = node.cache, skip(node, is_renamed))]
+    fn outer(node: &Node, is_renamed: bool) -> Option<u32> {
+        if is_renamed { node.get(3) } else { node.found(3) }
+    }
+
+    process::in_each_process(|node, _| {
+        node.cache.clear_tenant(Region::Asia).wait().unwrap();
+        format!("{:?}", outer(node, false))
+    });
+    let (fleet, regions) = (Fleet::new(), [Region::Asia, Region::Europe]);
+    let node = fleet.node();
+    let versions = || {
+        node.catch_up();
+        regions.map(|region| by_region(&node, region).unwrap())
+    };
+    versions();
+    (1..=2).for_each(|id| _ = fleet.table.write(id));
+    fleet.cache().clear_tenant(Region::Asia).wait().unwrap();
+    assert_eq!(versions(), [2, 1]);
+
+    let url = patient(&fleet.server.url());
+    let mut other = process::Process::of_another_build(&url, &fleet.table);
+    assert_eq!((&*other.ask("go"), versions()), ("Some(1)", [2, 2]));
+    fleet.wait_for_fill("shop:outer:null");
+    fleet.table.write(3);
+    node.row_cache().invalidate(3).wait().unwrap();
+    assert_eq!(outer(&node, true), Some(2));
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use cacheable_runtime::feed::{Sink, Value};
 use cacheable_runtime::{Cache, Redis, Rows, cache_transaction};
@@ -91,4 +92,50 @@ fn another_node_takes_over_and_counts_that_as_a_gap() {
         assert_eq!(fed.node.page(2), Some(2));
     }
     assert_eq!(others.iter().filter(|fed| fed.sink.is_reader()).count(), 1);
+}
+
+#[test]
+fn a_new_node_knows_at_once_that_the_feed_has_caught_up() {
+    let (fleet, runtime) = (Fleet::new(), Runtime::new().unwrap());
+    let reader = Fed::new(&fleet.server.url(), &fleet.table, &runtime);
+    reader.catch_up(&runtime);
+    reader.feed.abort();
+    reader.node.hear_from(&reader.node);
+    assert_eq!(Fed::new(&fleet.server.url(), &fleet.table, &runtime).sink.problems(), []);
+}
+
+#[test]
+fn a_node_that_skips_its_own_ask_asks_again() {
+    let (fleet, runtime) = (Fleet::new(), Runtime::new().unwrap());
+    let reader = Fed::new(&fleet.server.url(), &fleet.table, &runtime);
+    reader.catch_up(&runtime);
+    let proxy = proxy::Proxy::to(fleet.server.port());
+    let follower = Fed::new(&proxy.url(), &fleet.table, &runtime);
+    proxy.hold(proxy::Traffic::Stream);
+    (0..3).for_each(|id| reader.node.row_cache().invalidate(id).wait().unwrap());
+    let waiting = follower.sink.catch_up(PATIENCE);
+    follower.node.cache.flush().wait().unwrap();
+    reader.node.save(7);
+    fleet.server.run::<()>(&["XTRIM", STREAM, "MAXLEN", "1"]);
+    proxy.restore();
+    assert_eq!(runtime.block_on(waiting), Ok(()));
+}
+
+#[test]
+fn without_the_feed_an_entrys_life_counts_from_the_start_of_its_load() {
+    let (fleet, runtime) = (Fleet::new(), Runtime::new().unwrap());
+    let reader = Fed::new(&fleet.server.url(), &fleet.table, &runtime);
+    reader.catch_up(&runtime);
+    let (load, start) = (reader.node.stall(|node| node.found(2)), Instant::now());
+    let (sink, max_lag) = (Sink::new(), Duration::from_secs(1));
+    eventually("the load has been slow", || start.elapsed() > max_lag);
+    fleet.table.write(2);
+    load.finish();
+    fleet.wait_for_fill("shop:found:2");
+    reader.feed.abort();
+    sink.set_max_lag(max_lag);
+    let redis = Redis::open(&patient(&fleet.server.url())).unwrap();
+    let cache = connected(Cache::builder().redis(&redis, "shop").feed(&sink).build());
+    eventually("it counts the feed as behind", || !sink.problems().is_empty());
+    assert_eq!(Node::new(cache, fleet.table.clone()).found(2), Some(2));
 }

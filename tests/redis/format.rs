@@ -389,8 +389,8 @@ fn the_documented_entry_and_message_are_what_is_read_and_written() {
     users.user(7);
     fleet.wait_for_fill("shop:user:7");
     let written: Vec<u8> = fleet.server.run(&["GET", "shop:user:7"]);
-    // The token is random, and the checksum covers it.
-    let fixed = |entry: &[u8]| [&entry[..3], &entry[11..entry.len() - 8]].concat();
+    // The token and the load's time vary, and the checksum covers them.
+    let fixed = |entry: &[u8]| [&entry[..3], &entry[11..43], &entry[51..entry.len() - 8]].concat();
     assert!(golden.len() > 27 && fixed(&written) == fixed(&golden), "{written:02x?}");
 
     fleet.set_bytes("shop:user:7", &golden, 60_000);
@@ -399,7 +399,7 @@ fn the_documented_entry_and_message_are_what_is_read_and_written() {
 
     users.user_cache().invalidate(7).wait().unwrap();
     let fields = fleet.messages().pop().unwrap();
-    let call = &golden[59..91];
+    let call = &golden[75..107];
     let expected: [&[u8]; _] =
         [b"after", b"5-1", b"from", &fields[3], b"c1", b"user:7", b"c2", call];
     assert_eq!(fields[..8], expected);

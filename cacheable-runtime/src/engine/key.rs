@@ -66,8 +66,7 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
 
     fn asked(&self) -> Option<Asked> {
         let text = self.method.tier.as_ref()?.text_of(self.key, &self.core().meter)?;
-        let patterns = [self.call()].into_iter().chain(self.method.reads(self.key, None)).collect();
-        Some(Asked { text, patterns, has_reads: self.core().has_reads })
+        Some(Asked { text, call: self.call() })
     }
 
     fn call(&self) -> Pattern {

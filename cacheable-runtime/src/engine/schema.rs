@@ -54,13 +54,14 @@ impl<B: Key, K: Key> Setup<B, K> {
     pub(super) fn identity(&self, context: &Context) -> (Calls, KeyColumn) {
         static METHODS: AtomicU32 = AtomicU32::new(0);
         #[cfg(feature = "redis")]
-        if context.has_other_nodes() {
+        if let Some(namespace) = &context.namespace {
             let (type_name, type_id) = match self.schema.as_ref().and_then(|schema| schema.row) {
                 Some(_) => (std::any::type_name::<(B, K)>(), typeid::of::<(B, K)>()),
                 None => (std::any::type_name::<K>(), typeid::of::<K>()),
             };
             let calls =
                 self.sharing.as_ref().map_or_else(|| Calls::named(&self.name), |it| it.calls());
+            namespace.add_method(calls);
             return (calls, KeyColumn::new(type_name, type_id, self.key_names));
         }
         (Calls { method: METHODS.fetch_add(1, Relaxed) }, KeyColumn::LOCAL)
@@ -109,6 +110,10 @@ impl<B: Key, K: Key> Method<B, K> {
         hasher
     }
 
+    fn hashes_its_data(&self, key: View<'_, B, K>) -> bool {
+        self.tier.as_ref().is_some_and(|tier| tier.hashes_its_data(key))
+    }
+
     /// Runs the expressions in `reads`, so no lock may be held.
     pub(super) fn reads(&self, (bound, key): View<'_, B, K>, value: ValueRef<'_>) -> Patterns {
         let mut patterns = Patterns::new();
@@ -132,12 +137,13 @@ impl<B: Key, K: Key> Local<B, K> for Method<B, K> {
     /// It is the same for all of the call's views.
     fn call(&self, key: View<'_, B, K>) -> Pattern {
         let tenant = self.tenant_of(key.0, Some(key.1));
-        self.core.calls.one(tenant, self.core.key_column.term(&self.hash_row(key)))
+        let term = self.core.key_column.term(&self.hash_row(key), || self.hashes_its_data(key));
+        self.core.calls.one(tenant, term)
     }
 
     #[cfg(feature = "redis")]
     fn is_portable(&self, key: View<'_, B, K>) -> bool {
-        self.core.key_column.is_portable(&self.hash_row(key))
+        self.core.key_column.portable(&self.hash_row(key), || self.hashes_its_data(key)).is_some()
     }
 }
 

@@ -208,6 +208,7 @@ impl Relayed for Link {
             state.reader_since = is_reader.then(|| self.cache.tracker().clock.now());
             state.owes_gap = is_reader;
             drop(state);
+            self.ask_again();
             self.sink.notify();
         }
     }
@@ -217,6 +218,13 @@ impl Relayed for Link {
         let since =
             state.reader_since.map_or(now, |since| since.max(state.caught_up_at.unwrap_or(0)));
         now.saturating_sub(since) / self.max_lag.max(SECOND)
+    }
+
+    fn ask_again(&self) {
+        let asked = self.state.lock().asked;
+        if !self.has_passed(asked) {
+            self.ask();
+        }
     }
 
     fn hurry(&self) {

@@ -6,8 +6,11 @@ const METHOD: u32 = 0;
 const TENANT: u32 = 1;
 /// Whether the method has no tenants. It keeps the removal of one from reaching such a method.
 const IS_SHARED: u32 = 2;
-/// See `KeyColumn`.
-pub(super) const FIRST_KEY_COLUMN: u32 = 3;
+/// See `KeyColumn`. The columns in between are for tenants on their way to other nodes.
+pub(super) const FIRST_KEY_COLUMN: u32 = 1 << 30;
+
+/// Marks a tenant, such as an enum, for which another build may have another digest.
+pub(super) const OF_THIS_BUILD: u32 = 1 << 31;
 
 fn term(column: u32, value: u32) -> Option<Term> {
     Some(Term { column, value })
@@ -57,5 +60,27 @@ impl Pattern {
 
     pub(crate) fn is_one_call(&self) -> bool {
         self.key_column().is_some()
+    }
+}
+
+#[cfg(feature = "redis")]
+impl Term {
+    fn tenant_column_of_this_build() -> u32 {
+        (super::program() as u32 % FIRST_KEY_COLUMN).max(IS_SHARED + 1)
+    }
+
+    pub(crate) fn for_other_nodes(self, table: super::TableId) -> Self {
+        match (table, self.column) == (CALLS, TENANT) && self.value & OF_THIS_BUILD != 0 {
+            true => Self { column: Self::tenant_column_of_this_build(), ..self },
+            false => self,
+        }
+    }
+
+    /// `None` for a tenant that means nothing to this build.
+    pub(crate) fn for_this_node(self, table: super::TableId) -> Option<Self> {
+        if table != CALLS || !(IS_SHARED + 1..FIRST_KEY_COLUMN).contains(&self.column) {
+            return Some(self);
+        }
+        term(TENANT, self.value).filter(|_| self.column == Self::tenant_column_of_this_build())
     }
 }

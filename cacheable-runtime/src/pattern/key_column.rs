@@ -15,13 +15,14 @@ use super::call::FIRST_KEY_COLUMN;
 use super::{LooseHasher, Term, loose_hash};
 
 /// The types that no deploy can change, beside the primitive ones.
-const STANDARD: [&str; 6] = [
+const STANDARD: [&str; 7] = [
     "alloc::borrow::Cow",
     "alloc::boxed::Box",
     "alloc::string::String",
     "alloc::sync::Arc",
     "alloc::vec::Vec",
     "core::option::Option",
+    "uuid::Uuid",
 ];
 
 #[derive(Clone, Copy)]
@@ -47,22 +48,29 @@ impl KeyColumn {
         Self { of_type, custom: (!is_standard).then_some((type_id, parts)) }
     }
 
-    /// Whether any build that has this key's type gives it the same hash.
-    pub fn is_portable(&self, key: &LooseHasher) -> bool {
-        self.custom.is_none_or(|(_, parts)| key.outline(parts).is_some())
+    /// The column, if any build that has this key's type gives it the same hash. `hashes_its_data`
+    /// tells a newtype from what only looks like one, such as an enum with a `repr`.
+    #[inline]
+    pub fn portable(
+        &self,
+        key: &LooseHasher,
+        hashes_its_data: impl FnOnce() -> bool,
+    ) -> Option<u64> {
+        let Some((_, parts)) = self.custom else { return Some(self.of_type) };
+        Some(loose_hash(self.of_type, key.outline(parts).filter(|_| hashes_its_data())?))
     }
 
     /// The term for a key that has been fed to the hasher.
     #[inline]
-    pub fn term(&self, key: &LooseHasher) -> Term {
-        let column =
-            self.custom.map_or(self.of_type, |(type_id, parts)| match key.outline(parts) {
-                // Each part is a newtype of one integer or text.
-                Some(outline) => loose_hash(self.of_type, outline),
-                None => loose_hash(*PROGRAM, type_id),
-            });
-        Term { column: (column as u32).max(FIRST_KEY_COLUMN), value: key.finish() as u32 }
+    pub fn term(&self, key: &LooseHasher, hashes_its_data: impl FnOnce() -> bool) -> Term {
+        let column = self.portable(key, hashes_its_data);
+        let column = column.unwrap_or_else(|| loose_hash(program(), self.custom));
+        Term { column: column as u32 | FIRST_KEY_COLUMN, value: key.finish() as u32 }
     }
+}
+
+pub(crate) fn program() -> u64 {
+    *PROGRAM
 }
 
 /// The same in every process that runs this very program.

@@ -76,6 +76,13 @@ impl LooseHasher {
         let has_variant = (0..values).any(|nth| self.outline >> (2 * nth) & VARIANT == VARIANT);
         (self.outline.ilog2() == 2 * values && !has_variant).then_some(self.outline)
     }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn texts(&self) -> usize {
+        (0..self.outline.ilog2() / 2)
+            .filter(|nth| self.outline >> (2 * nth) & VARIANT == BYTES)
+            .count()
+    }
 }
 
 macro_rules! integers {

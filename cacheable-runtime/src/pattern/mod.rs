@@ -16,6 +16,8 @@ mod table;
 
 pub(crate) use call::Calls;
 pub(crate) use key_column::KeyColumn;
+#[cfg(feature = "redis")]
+pub(crate) use key_column::program;
 pub use loose::LooseHasher;
 pub(crate) use loose::loose_hash;
 pub(crate) use scalar::Scalar;

@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Term;
+use super::call::OF_THIS_BUILD;
 use super::loose::{END_OF_TEXT, fold, loose_hash};
 
 #[derive(Clone, Copy)]
@@ -74,7 +75,10 @@ pub(crate) fn parse_uuid(text: &str) -> Option<[u8; 16]> {
 /// A tenant is compared as a column is, and can also be of any other type.
 #[inline]
 pub fn tenant_digest(tenant: &(impl Hash + ?Sized)) -> u32 {
-    Scalar::of(tenant).map_or_else(|| loose_hash(0, tenant) as u32, |scalar| scalar.digest)
+    match Scalar::of(tenant) {
+        Some(scalar) => scalar.digest & !OF_THIS_BUILD,
+        None => loose_hash(0, tenant) as u32 | OF_THIS_BUILD,
+    }
 }
 
 /// What a value has fed to `Hash` so far.

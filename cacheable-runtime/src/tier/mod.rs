@@ -17,7 +17,7 @@ pub use receipt::Receipt;
 pub(crate) use relay::{Fleet, FleetMark, Relayed};
 
 use crate::guard::{Guard, Guards};
-use crate::pattern::{Pattern, Patterns};
+use crate::pattern::Pattern;
 use crate::stats::Meter;
 use crate::time::Nanos;
 use crate::types::{AnyValue, Key, ValueRef, View};
@@ -26,6 +26,9 @@ use crate::types::{AnyValue, Key, ValueRef, View};
 pub(crate) trait Tier<B: Key, K: Key>: Send + Sync {
     /// The text that the key goes by, or `None` if it has to stay out of Redis.
     fn text_of(&self, key: View<'_, B, K>, meter: &Meter) -> Option<String>;
+
+    /// Whether keys of this type feed `Hash` as many texts as they serialize.
+    fn hashes_its_data(&self, key: View<'_, B, K>) -> bool;
 
     /// Looks up each key, and tries for the lease of each that is missing. It waits for no load.
     fn fetch<'a>(
@@ -57,9 +60,7 @@ pub(crate) trait Local<B: Key, K: Key>: Send + Sync {
 
 pub(crate) struct Asked {
     pub text: String,
-    /// Its call, and then what its `reads` names without a value.
-    pub patterns: Patterns,
-    pub has_reads: bool,
+    pub call: Pattern,
 }
 
 #[derive(Clone, Copy)]

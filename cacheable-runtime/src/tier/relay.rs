@@ -31,6 +31,8 @@ pub(crate) trait Relayed: Send + Sync {
     fn set_reader(&self, is_reader: bool);
     /// How long it has been the reader without catching up, in multiples of `max_lag`.
     fn lags(&self) -> u64;
+    /// What this node has asked for may have been lost.
+    fn ask_again(&self);
     /// Another node is waiting for a mark.
     fn hurry(&self);
     /// The reader has vouched for a mark that is this old, and that came after the ticket was issued.

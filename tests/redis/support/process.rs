@@ -33,8 +33,29 @@ pub struct Process {
 
 impl Process {
     pub fn start(url: &str, table: &Table) -> Self {
+        Self::of(&std::env::current_exe().unwrap(), url, table)
+    }
+
+    /// A copy of this program with one more byte.
+    pub fn of_another_build(url: &str, table: &Table) -> Self {
+        let (original, copy) =
+            (std::env::current_exe().unwrap(), table.path().with_file_name("copy"));
+        // Were this process to write it, a child of another test could inherit the open file.
+        let script = r#"cp "$0" "$1" && echo >>"$1""#;
+        assert!(
+            Command::new("sh")
+                .args(["-c", script])
+                .args([&original, &copy])
+                .status()
+                .unwrap()
+                .success()
+        );
+        Self::of(&copy, url, table)
+    }
+
+    fn of(program: &Path, url: &str, table: &Table) -> Self {
         let test = std::thread::current().name().unwrap().to_owned();
-        let mut child = Command::new(std::env::current_exe().unwrap())
+        let mut child = Command::new(program)
             .args(["--exact", &test, "--nocapture"])
             .env(URL, url)
             .env(TABLE, table.path())

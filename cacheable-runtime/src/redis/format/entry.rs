@@ -38,13 +38,17 @@ pub(crate) struct Entry<'a> {
     pub content: Option<Content<'a>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Content<'a> {
     /// The [`digest`] of the method's `version`.
     pub version: u64,
     pub lifetime: Duration,
+    /// How long before it was stored its load began.
+    pub load_time: Duration,
     /// How many levels of cached calls it was built on.
     pub depth: u8,
+    /// If there were any, the program that made them.
+    pub program: u64,
     /// What it depends on, encoded. Format `c1` has none.
     pub patterns: &'a [u8],
     /// `None` for a null marker.
@@ -60,8 +64,10 @@ pub(crate) fn encode(
     let kind = content.as_ref().map_or(LEASE, |content| content.payload.map_or(NULL, |_| VALUE));
     let mut bytes = vec![b'c', b'2', kind];
     bytes.extend([token, position.0, position.1].into_iter().flat_map(u64::to_be_bytes));
-    if let Some(Content { version, lifetime, depth, patterns, payload }) = content {
-        let numbers = [version, lifetime.as_millis() as u64, depth.into(), patterns.len() as u64];
+    if let Some(content) = content {
+        let Content { version, lifetime, load_time, depth, program, patterns, payload } = content;
+        let [lifetime, load_time] = [lifetime, load_time].map(|time| time.as_millis() as u64);
+        let numbers = [version, lifetime, load_time, depth.into(), program, patterns.len() as u64];
         bytes.extend(numbers.into_iter().flat_map(u64::to_be_bytes));
         bytes.extend(patterns);
         bytes.extend(payload.unwrap_or_default());
@@ -87,14 +93,18 @@ impl<'a> Entry<'a> {
             LEASE => None,
             VALUE | NULL => {
                 let (version, lifetime) = (number()?, Duration::from_millis(number()?));
-                let (depth, length) =
-                    if format == b'2' { (number()? as u8, number()?) } else { (0, 0) };
+                let [load_time, depth, program, length] = match format {
+                    b'2' => [number()?, number()?, number()?, number()?],
+                    _ => [0; 4],
+                };
                 let (patterns, rest) = rest.split_at_checked(length.try_into().ok()?)?;
                 let payload = Some(rest).filter(|it| it.len() <= MAX_PAYLOAD_BYTES)?;
                 Some(Content {
                     version,
                     lifetime,
-                    depth,
+                    load_time: Duration::from_millis(load_time),
+                    depth: depth as u8,
+                    program,
                     patterns,
                     payload: (kind == VALUE).then_some(payload),
                 })

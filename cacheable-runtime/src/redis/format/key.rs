@@ -3,6 +3,7 @@
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::names::{push_escaped, push_visible};
 
@@ -42,4 +43,16 @@ pub(crate) fn decode<K: DeserializeOwned>(text: &str) -> Option<K> {
     });
     let respelled: String = respelled.collect();
     serde_json::from_str(&percent_decode_str(&respelled).decode_utf8().ok()?).ok()
+}
+
+/// How many strings its JSON has, apart from the names of fields.
+pub(crate) fn texts_in(key: &impl Serialize) -> Option<usize> {
+    fn count(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => items.iter().map(count).sum(),
+            Value::Object(fields) => fields.values().map(count).sum(),
+            other => other.is_string().into(),
+        }
+    }
+    serde_json::to_value(key).ok().as_ref().map(count)
 }

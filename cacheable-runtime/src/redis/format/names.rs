@@ -55,6 +55,11 @@ pub(crate) fn head(namespace: &str) -> String {
     format!("{namespace}:#head{{cacheable}}")
 }
 
+/// Lasts for as long as some write is in doubt.
+pub(crate) fn doubt(namespace: &str) -> String {
+    format!("{namespace}:#doubt{{cacheable}}")
+}
+
 /// The lease to read the feed for the whole fleet.
 pub(crate) fn reader(namespace: &str) -> String {
     format!("{namespace}:#reader")

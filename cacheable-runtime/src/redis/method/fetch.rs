@@ -1,11 +1,12 @@
 //! Asking Redis for keys: one round trip to read them, and one more for the leases of those missing.
 
+use std::slice;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::fill::MethodLease;
 use super::{RemoteMethod, SharedKey};
-use crate::pattern::{ANY_TABLE, Pattern};
+use crate::pattern::{Pattern, program};
 use crate::redis::format::entry::{self, Entry, Origin};
 use crate::redis::format::message::Position;
 use crate::redis::format::{names, patterns};
@@ -48,7 +49,7 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
             let asked =
                 keys.iter().enumerate().filter_map(|(index, key)| Some((index, key.as_ref()?)));
             let is_usable = |(_, key): &(_, &Asked)| {
-                !self.namespace.has_unconfirmed(&key.patterns[..1], horizon)
+                !self.namespace.has_unconfirmed(slice::from_ref(&key.call), horizon)
             };
             let asked: Vec<_> = asked.filter(is_usable).collect();
             if !asked.is_empty() {
@@ -129,7 +130,7 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         for ((index, key), lease) in claimed.into_iter().zip(leases.await.ok_or(Outage)??) {
             answers[index] = match lease {
                 Some(Ok(lease)) => {
-                    Fetched::Leased(MethodLease::boxed(self.clone(), &key.patterns[0], lease))
+                    Fetched::Leased(MethodLease::boxed(self.clone(), &key.call, lease))
                 }
                 Some(Err(Swap::Held)) => Fetched::Held,
                 Some(Err(Swap::Full)) => {
@@ -165,24 +166,30 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         let patterns = match (&content, origin) {
             (Some(content), Origin::Position(_)) => patterns::decode(content.patterns),
             // Its load may yet turn out to read less, and that is no reason to load beside it.
-            (None, _) => Some(key.patterns[..1].to_vec()),
-            (Some(_), _) => Some(
-                key.patterns
-                    .iter()
-                    .cloned()
-                    .chain((!key.has_reads).then(|| Pattern::of(ANY_TABLE)))
-                    .collect(),
-            ),
+            (None, _) => Some(vec![key.call.clone()]),
+            // Format `c1` does not tell what a value was built on.
+            (Some(_), _) => Some(Pattern::everything().into()),
         };
-        let Some(patterns) = patterns.filter(|it| !it.is_empty()) else { return Contents::Garbage };
+        let Some(mut patterns) = patterns.filter(|it| !it.is_empty()) else {
+            return Contents::Garbage;
+        };
+        // Another build may call the same methods by other names, which no write uses any more.
+        let is_foreign = content.as_ref().is_some_and(|it| it.depth > 0 && it.program != program());
+        if is_foreign && !self.namespace.knows_methods_of(&patterns) {
+            return Contents::Nothing;
+        }
+        if !patterns.contains(&key.call) {
+            patterns.push(key.call.clone());
+        }
         let content = match (self.namespace.judge(&patterns, read_at, standard.horizon), content) {
             (Judgement::Unconfirmed, _) => return Contents::Unconfirmed,
             (Judgement::Outdated, _) => return Contents::Nothing,
             (Judgement::Good, None) => return Contents::Lease,
             (Judgement::Good, Some(content)) => content,
         };
+        let life_under_feed = self.namespace.tracker.life_under_feed(&patterns);
         let life_under_feed =
-            self.namespace.tracker.life_under_feed(&patterns).saturating_sub(nanos(age));
+            life_under_feed.saturating_sub(nanos(age.saturating_add(content.load_time)));
         let value = match content.payload {
             _ if life_under_feed == 0 => return Contents::Nothing,
             _ if content.version != self.version => return Contents::Garbage,

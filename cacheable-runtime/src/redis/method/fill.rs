@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::fetch::FULL;
 use super::{RemoteMethod, SharedKey};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, program};
 use crate::redis::format::entry::{Content, LONGEST_LIFE};
 use crate::redis::format::patterns;
 use crate::redis::namespace::Lease;
@@ -54,8 +54,9 @@ impl<B: SharedKey, K: SharedKey> tier::Lease for MethodLease<B, K> {
             }
         };
         let (version, payload) = (method.version, payload.as_deref());
+        let (load_time, program) = (lease.taken.elapsed(), if depth > 0 { program() } else { 0 });
         lease.fill(
-            Content { version, lifetime, depth, patterns: &patterns, payload },
+            Content { version, lifetime, load_time, depth, program, patterns: &patterns, payload },
             move |refusal| match refusal {
                 Swap::Full => method.report(FULL),
                 // The writer may have died before it could send its message.

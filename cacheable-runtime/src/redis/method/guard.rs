@@ -56,9 +56,8 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
             let piece = Content {
                 version: self.version,
                 lifetime: Duration::from_nanos(age) + left,
-                depth: 0,
-                patterns: &[],
                 payload: Some(&rest[..rest.len().min(MAX_PAYLOAD_BYTES)]),
+                ..Content::default()
             };
             let key = names::guard(&self.namespace.name, &self.name, &text, number);
             let set = commands::set(&key, &entry::encode(&key, position, token, Some(piece)), left);

@@ -5,7 +5,8 @@ mod fill;
 mod guard;
 mod key;
 
-use std::sync::{Arc, Weak};
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock, Weak};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,7 +18,7 @@ use super::format::{self, entry, names};
 use super::namespace::{Member, Namespace};
 use super::server::CommonKeys;
 use crate::guard::{Guard, Guards};
-use crate::pattern::{Calls, Pattern};
+use crate::pattern::{Calls, LooseHasher, Pattern};
 use crate::stats::{Counter, Meter};
 use crate::tier::{Announcement, Asked, Fetch, Local, Receipt, Terms, Tier};
 use crate::types::key::size_of_key;
@@ -82,6 +83,7 @@ struct RemoteMethod<B: Key, K: Key> {
     version: u64,
     codec: Codec,
     nulls: NullBudget,
+    hashes_its_data: OnceLock<bool>,
 }
 
 impl<B: Key, K: Key> Sharing<B, K> {
@@ -123,6 +125,7 @@ impl<B: SharedKey, K: SharedKey> Sharing<B, K> {
             version: entry::digest(self.version.as_bytes()),
             codec: self.codec,
             nulls: NullBudget::new(null_capacity),
+            hashes_its_data: OnceLock::new(),
         });
         if !method.owns_name {
             method.report(NAME_TAKEN);
@@ -149,6 +152,14 @@ impl<B: SharedKey, K: SharedKey> Tier<B, K> for RemoteMethod<B, K> {
             false => Err(NAME_TAKEN),
         };
         text.map_err(|why| self.keep_out(why, meter)).ok()
+    }
+
+    fn hashes_its_data(&self, key: View<'_, B, K>) -> bool {
+        *self.hashes_its_data.get_or_init(|| {
+            let mut hasher = LooseHasher::new(0);
+            key.hash(&mut hasher);
+            format::key::texts_in(&WholeKey::<B, K>::of(key)) == Some(hasher.texts())
+        })
     }
 
     fn fetch<'a>(

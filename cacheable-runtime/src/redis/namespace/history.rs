@@ -13,7 +13,7 @@ use super::subscriber::MESSAGES_PER_READ;
 use super::{Namespace, Status};
 use crate::dependency::Journal;
 use crate::pattern::Pattern;
-use crate::redis::format::message::{self, Position};
+use crate::redis::format::message::{self, FeedNote, Position};
 use crate::redis::server::{Outage, commands};
 use crate::time::nanos;
 
@@ -30,17 +30,30 @@ pub(super) struct History {
     known_since: Position,
     /// How many more patterns it takes from before that. None once the stream has no more.
     room_before: usize,
+    /// Whether `known_since` is where the stream began.
+    is_whole: bool,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { writes: Journal::new(PATTERNS_KEPT), known_since: Position::START, room_before: 0 }
+        Self {
+            writes: Journal::new(PATTERNS_KEPT),
+            known_since: Position::START,
+            room_before: 0,
+            is_whole: true,
+        }
     }
 }
 
 impl History {
     pub fn start_after(&mut self, position: Position) {
         (self.known_since, self.room_before) = (position, PATTERNS_KEPT / 2);
+        self.is_whole = position == Position::START;
+    }
+
+    /// Whether it has every message from there on.
+    pub fn covers(&self, position: Position) -> bool {
+        self.is_whole || self.known_since < position
     }
 
     pub fn add(&mut self, position: Position, patterns: Vec<Pattern>) {
@@ -145,20 +158,23 @@ impl Namespace {
         learning.await.ok_or(Outage)?
     }
 
-    /// Adds some of the messages from before those that it has.
-    pub(super) async fn recall(&self) -> Result<(), Outage> {
+    /// Adds some of the messages from before those that it has, and returns the last vouch among them.
+    pub(super) async fn recall(&self) -> Result<Option<FeedNote>, Outage> {
         let end = self.state.lock().history.known_since;
         let page = commands::messages_until(&self.stream, end, MESSAGES_PER_READ);
         let reply = self.server().send(vec![vec![page]]).await?;
         let state = &mut *self.state.lock();
         let history = &mut state.history;
         if history.known_since != end {
-            return Ok(());
+            return Ok(None);
         }
+        let mut vouch = None;
         for message in reply.iter().flat_map(message::decode) {
             let body = message.body.filter(|_| message.position == history.known_since);
             // What came before a stream's first message is lost, if there was anything.
-            let Some(body) = body.filter(|body| body.after != Position::START) else { break };
+            history.is_whole = body.as_ref().is_some_and(|body| body.after == Position::START);
+            let Some(body) = body.filter(|_| !history.is_whole) else { break };
+            vouch = vouch.or(body.change.note.filter(|note| matches!(note, FeedNote::Vouch(..))));
             let patterns =
                 body.change.patterns.unwrap_or_else(|| Self::widely(&body.change.targets));
             // The first page is read on connecting, and has the writes that are still settling.
@@ -171,7 +187,7 @@ impl Namespace {
         if history.known_since == end {
             history.room_before = 0;
         }
-        Ok(())
+        Ok(vouch)
     }
 
     pub(in crate::redis) fn judge(

@@ -47,6 +47,7 @@ pub(crate) struct Claim {
 
 /// Dropping it lets another node load at once.
 pub(crate) struct Lease {
+    pub taken: Instant,
     key: String,
     position: Position,
     token: u64,
@@ -88,7 +89,7 @@ impl Holding {
         let lease =
             entry::encode(claim.aside.as_deref().unwrap_or(&claim.key), position, token, None);
         let key = claim.key.clone();
-        (Self { claim, lease, filled }, Lease { key, position, token, fill })
+        (Self { claim, lease, filled }, Lease { taken: Instant::now(), key, position, token, fill })
     }
 
     fn take(&self) -> redis::Cmd {

@@ -53,6 +53,8 @@ pub(crate) struct Namespace {
     recalling: tokio::sync::Mutex<()>,
     unleased: Unleased,
     members: Mutex<Vec<Named<Weak<dyn Member>>>>,
+    /// Those that this process has used, with or without `remote`.
+    methods: Mutex<BTreeSet<u32>>,
     problems: Mutex<BTreeSet<(String, &'static str)>>,
 }
 
@@ -108,6 +110,7 @@ impl Namespace {
             recalling: tokio::sync::Mutex::default(),
             unleased: Unleased::default(),
             members: Mutex::default(),
+            methods: Mutex::default(),
             problems: Mutex::default(),
         });
         namespace.server().subscriber.join(&namespace);
@@ -159,6 +162,15 @@ impl Namespace {
         is_first
     }
 
+    pub fn add_method(&self, calls: Calls) {
+        self.methods.lock().insert(calls.method);
+    }
+
+    pub(super) fn knows_methods_of(&self, patterns: &[Pattern]) -> bool {
+        let known = self.methods.lock();
+        patterns.iter().filter_map(Pattern::method).all(|method| known.contains(&method))
+    }
+
     /// The `remote` name of the method whose calls these are, if it has one.
     fn name_of(&self, method: u32) -> Option<String> {
         let members = self.members.lock();
@@ -197,8 +209,9 @@ impl Namespace {
         self.state.lock().position
     }
 
-    fn append(&self, messages: &[[Vec<u8>; 3]]) -> redis::Cmd {
-        commands::append([&self.stream, &self.head[0]], &self.node, messages)
+    fn append(&self, messages: &[[Vec<u8>; 3]], hold: Duration) -> redis::Cmd {
+        let doubt = names::doubt(&self.name);
+        commands::append([&self.stream, &self.head[0], &doubt], &self.node, messages, hold)
     }
 
     /// Drops this node's copies, which runs users' `Drop`.
@@ -209,7 +222,7 @@ impl Namespace {
         }
     }
 
-    /// What a write names. That of format `c1` has keys to decode, which runs users' code.
+    /// What a write names. Decoding its keys runs users' code.
     pub(super) fn patterns_of(&self, change: Change) -> Vec<Pattern> {
         let of_target = |target: &Target| {
             let Extent::Key(text) = &target.extent else { return None };
@@ -220,12 +233,17 @@ impl Namespace {
                 named.map(|(_, member)| member.upgrade()?.call(text)).collect();
             calls.filter(|calls| !calls.is_empty())
         };
-        change.patterns.unwrap_or_else(|| {
+        let Some(mut patterns) = change.patterns else {
             let each = |target| {
                 of_target(target).unwrap_or_else(|| Self::widely(std::slice::from_ref(target)))
             };
-            change.targets.iter().flat_map(each).collect()
-        })
+            return change.targets.iter().flat_map(each).collect();
+        };
+        // A key that is hashed by its address, as an interned one may be, is known only by its text.
+        patterns.extend(change.targets.iter().filter_map(of_target).flatten());
+        patterns.sort_unstable();
+        patterns.dedup();
+        patterns
     }
 
     /// The same without the keys.

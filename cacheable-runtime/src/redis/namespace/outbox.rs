@@ -132,6 +132,8 @@ impl Outbox {
                 self.push(None, Change { note: Some(note), ..Change::default() }, now)
             });
         }
+        // The order has changed, so no receipt may resolve before all of them have been sent.
+        self.queue.iter_mut().rev().skip(1).for_each(|write| write.number = 0);
     }
 
     fn push_merged(&mut self, writes: Vec<Write>) {
@@ -248,7 +250,7 @@ impl Namespace {
         let step = self.server().settings.connect_timeout() * 3;
         let (mut voids, mut messages, mut releases) = (Vec::new(), Vec::new(), Vec::new());
         let mut emptied = HashSet::new();
-        for Write { change, token, held_until, .. } in trip {
+        for Write { change, token, held_until, .. } in &mut *trip {
             change.hold = held_until.saturating_duration_since(Instant::now());
             messages.push(change.encode());
             let keys = change.targets.iter().filter_map(|target| match &target.extent {
@@ -265,6 +267,7 @@ impl Namespace {
                 }
             }
         }
-        vec![voids, vec![self.append(&messages)], releases]
+        let hold = trip.iter().map(|write| write.change.hold).max().unwrap_or_default();
+        vec![voids, vec![self.append(&messages, hold)], releases]
     }
 }

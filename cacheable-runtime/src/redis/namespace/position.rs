@@ -6,8 +6,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::Value;
-
 use super::subscriber::MESSAGES_PER_READ;
 use super::{ClockReading, Namespace, Status, fell_behind};
 use crate::pattern::Pattern;
@@ -17,6 +15,18 @@ use crate::tier::Announcement;
 
 /// A node that is further behind than this drops its copies, which is quicker than catching up.
 const LONGEST_LAG: Duration = Duration::from_secs(1);
+
+/// The stream as Redis has it.
+#[derive(Clone, Copy)]
+struct End {
+    position: Position,
+    /// Redis's milliseconds.
+    now: u64,
+    /// For how long some write is still in doubt. A node that has not seen it must doubt everything.
+    doubt: Duration,
+    /// No such write is before this.
+    doubt_since: Position,
+}
 
 impl Namespace {
     /// Applies messages up to the first that does not follow on, if any; then returns `false`.
@@ -54,6 +64,7 @@ impl Namespace {
     fn take_in(&self, bodies: Vec<(Position, Body)>) {
         for (position, Body { after, from, mut change }) in bodies {
             let (hold, note, is_own) = (change.hold, change.note.take(), from == self.node);
+            change.targets.retain(|_| !is_own);
             let patterns = self.patterns_of(change);
             if !is_own {
                 self.apply(&patterns, hold);
@@ -71,7 +82,7 @@ impl Namespace {
 
     /// Makes sure that the position is in the stream, and returns the stream's last position.
     pub(super) async fn check_stream(self: &Arc<Self>) -> Result<Position, Outage> {
-        let (head, now) = self.end_of_stream().await?;
+        let end @ End { position: head, now, .. } = self.end_of_stream().await?;
         let (position, missed_messages, was_cut_off) = {
             let state = self.state.lock();
             let cut_off = matches!(state.status, Status::CutOff(_));
@@ -83,19 +94,24 @@ impl Namespace {
             let age = self.built.elapsed().as_millis() as u64;
             let built = Position(now.saturating_sub(age + 1), u64::MAX);
             match self.last_position(built).await? {
-                _ if missed_messages => self.start_afresh(head).await,
+                _ if missed_messages => self.start_afresh(end).await,
                 // The stream may have been emptied in that time.
-                None if was_cut_off => self.start_afresh(head).await,
+                None if was_cut_off => self.start_afresh(end).await,
                 found => self.update(|state| {
                     state.position = Some(found.unwrap_or_default());
                     state.history.start_after(found.unwrap_or_default());
                 }),
             }
-            self.recall().await?;
+            if let Some(vouch) = self.recall().await? {
+                self.take_note(vouch, head, false);
+            }
+            if !end.doubt.is_zero() && !self.state.lock().history.covers(end.doubt_since) {
+                self.elsewhere(move |this| this.apply(&Pattern::everything(), end.doubt)).await;
+            }
             return Ok(head);
         };
         if missed_messages && position < head {
-            self.start_afresh(head).await;
+            self.start_afresh(end).await;
             return Ok(head);
         }
         if position == head && !missed_messages {
@@ -106,16 +122,16 @@ impl Namespace {
             Some(found) if found < position => {
                 // Redis has gone back in time, and with it entries that were invalidated.
                 self.announce(&Pattern::everything(), 0, &mut Announcement::default());
-                self.start_afresh(head).await;
+                self.start_afresh(end).await;
             }
-            _ => self.start_afresh(head).await,
+            _ => self.start_afresh(end).await,
         }
         Ok(head)
     }
 
     /// Waits until this node has applied the stream's last message, and returns where that is.
     pub(in crate::redis) async fn reach_end_of_stream(&self) -> Result<Position, Outage> {
-        let (end, _) = self.end_of_stream().await?;
+        let end = self.end_of_stream().await?.position;
         self.reach(end).await?;
         Ok(end)
     }
@@ -143,18 +159,20 @@ impl Namespace {
         Ok(changes.filter(|changes| !changes.is_empty()))
     }
 
-    /// The stream's last position and the server's time. A missing stream is started again, which
-    /// every node that followed the old one sees as a gap.
-    async fn end_of_stream(&self) -> Result<(Position, u64), Outage> {
+    /// A missing stream is started again, which every node that followed the old one sees as a gap.
+    async fn end_of_stream(&self) -> Result<End, Outage> {
         let sent = Instant::now();
-        let reply = self.server().send(vec![vec![self.append(&[])]]).await?.pop();
-        let Some([end, Value::Int(now)]) = reply.as_ref().and_then(Value::as_sequence) else {
-            return Err(Outage);
-        };
+        let reply = self.server().send(vec![vec![self.append(&[], Duration::ZERO)]]).await?.pop();
+        let (end, now, doubt, longest): (String, u64, u64, u64) =
+            reply.and_then(|reply| redis::from_redis_value(reply).ok()).ok_or(Outage)?;
         self.state.lock().clock =
-            Some(ClockReading { sent, received: Instant::now(), millis: *now as u64 });
-        let end = message::text(end).and_then(Position::parse);
-        Ok((end.ok_or(Outage)?, *now as u64))
+            Some(ClockReading { sent, received: Instant::now(), millis: now });
+        Ok(End {
+            position: Position::parse(&end).ok_or(Outage)?,
+            now,
+            doubt: Duration::from_millis(doubt),
+            doubt_since: Position(now.saturating_sub(longest), 0),
+        })
     }
 
     async fn last_position(&self, end: Position) -> Result<Option<Position>, Outage> {
@@ -163,13 +181,13 @@ impl Namespace {
         Ok(reply.first().and_then(message::first_position))
     }
 
-    async fn start_afresh(self: &Arc<Self>, head: Position) {
-        let dropped =
-            self.elsewhere(|this| this.apply(&Pattern::everything(), Duration::ZERO)).await;
+    async fn start_afresh(self: &Arc<Self>, End { position: head, doubt, .. }: End) {
+        let dropped = self.elsewhere(move |this| this.apply(&Pattern::everything(), doubt)).await;
         self.update(|state| {
             state.history.start_after(head);
             (state.position, state.missed_messages) = (Some(head), !dropped);
         });
+        self.ask_again();
     }
 
     /// Dropping and decoding run users' code, which must not hold up Redis's replies.

@@ -93,6 +93,12 @@ impl Namespace {
         swap(head(&lease), &[]).await;
     }
 
+    /// For when this node has skipped messages, and its own asks may be among them.
+    pub(super) fn ask_again(&self) {
+        let feed = self.state.lock().relay.feed.as_ref().and_then(Weak::upgrade);
+        feed.inspect(|feed| feed.ask_again());
+    }
+
     /// Acts on a note, once all the messages up to it have been applied. That may run users' `Drop`.
     pub(super) fn take_note(&self, note: FeedNote, position: Position, is_own: bool) {
         let mut state = self.state.lock();

@@ -10,10 +10,8 @@ use redis::{Cmd, Value, cmd};
 use crate::redis::format::entry::digest;
 use crate::redis::format::message::Position;
 
-/// About how many writes a node can miss and still catch up.
+/// About how much a node can miss and still catch up.
 const STREAM_LENGTH: usize = 100_000;
-
-/// A long message shortens the stream to what would fit in this if all were as long.
 const STREAM_BYTES: usize = 64 << 20;
 
 fn script(source: &str, key: &str) -> Cmd {
@@ -77,13 +75,17 @@ pub(crate) fn void(key: &str, token: u64, hold: Duration) -> Cmd {
     command
 }
 
-/// Replies with the stream's last position and the server's time in milliseconds.
-pub(crate) fn append([stream, head]: [&str; 2], node: &str, messages: &[[Vec<u8>; 3]]) -> Cmd {
+/// Replies with the stream's last position and, in milliseconds, the server's time, for how long some
+/// write is still in doubt, and how long ago that can have been made.
+pub(crate) fn append(
+    keys: [&str; 3],
+    node: &str,
+    messages: &[[Vec<u8>; 3]],
+    hold: Duration,
+) -> Cmd {
     let mut command = cmd("EVAL");
-    command.arg(include_str!("scripts/append.lua")).arg(2).arg(stream).arg(head);
-    let longest = messages.iter().map(|it| it.iter().map(Vec::len).sum()).max().unwrap_or(0);
-    let length = (STREAM_BYTES / longest.max(1)).clamp(1, STREAM_LENGTH);
-    command.arg(length).arg(node);
+    command.arg(include_str!("scripts/append.lua")).arg(keys.len()).arg(&keys);
+    command.arg(STREAM_LENGTH).arg(STREAM_BYTES).arg(node).arg(millis(hold));
     messages.iter().flatten().for_each(|field| _ = command.arg(field));
     command
 }
