@@ -152,6 +152,11 @@ impl Sink {
         self.readers().next().is_some()
     }
 
+    /// Whether this is the last clone. No cache or builder has it then, so the feed can end.
+    pub fn is_abandoned(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
     /// Resolves once [`is_reader`](Self::is_reader) is `wanted`.
     pub async fn until_reader_is(&self, wanted: bool) {
         self.until(NEVER, || self.is_reader() == wanted).await;
