@@ -9,7 +9,7 @@ use std::env;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use support::{Postgres, RedisServer, Shop};
+use support::{RedisServer, Shop, counting_postgres, product_queries};
 
 const CONNECTIONS: u32 = 64;
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/load.lua");
@@ -40,7 +40,7 @@ fn main() -> Result<()> {
 }
 
 fn run(label: &str, caching: Caching, seconds: u32) -> Result<()> {
-    let (postgres, redis) = (Postgres::start(), RedisServer::start());
+    let (postgres, redis) = (counting_postgres(), RedisServer::start());
     let (database_url, redis_url) = (postgres.url(), redis.url());
     let connections_before = connections_accepted(&redis);
     let shop = Shop::start(&[
@@ -58,7 +58,7 @@ fn run(label: &str, caching: Caching, seconds: u32) -> Result<()> {
     let [requests, micros, p50, p99, failed] = wrk(shop.url(), seconds)?;
     let rate = requests * 1_000_000 / micros;
     let [p50, p99] = [p50, p99].map(|micros| micros as f64 / 1000.0);
-    let queries = postgres.product_queries();
+    let queries = product_queries(&postgres);
     // Asking opens a connection too.
     let connections = connections_accepted(&redis) - connections_before - 1;
     println!(

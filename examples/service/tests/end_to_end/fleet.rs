@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::support::{Postgres, RedisServer, Shop, eventually};
+use crate::support::{Postgres, RedisServer, Shop, counting_postgres, eventually, product_queries};
 
 struct Fleet {
     a: Shop,
@@ -15,7 +15,7 @@ struct Fleet {
 const LONG_TTL: &str = "3600";
 
 fn fleet(ttl: &str) -> Fleet {
-    let (postgres, redis) = (Postgres::start(), RedisServer::start());
+    let (postgres, redis) = (counting_postgres(), RedisServer::start());
     // On a busy machine, the default timeout could take a slow Redis for a dead one.
     let urls = (postgres.url(), format!("{}?timeout_ms=5000", redis.url()));
     let start = || {
@@ -85,7 +85,7 @@ fn a_client_that_hangs_up_during_its_commit_leaves_no_old_row_cached() {
 #[test]
 fn postgres_sees_one_query_for_each_row_and_none_for_absent_ids() {
     let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
-    let before = postgres.product_queries();
+    let before = product_queries(postgres);
     thread::scope(|scope| {
         for shop in [a, b].repeat(4) {
             scope.spawn(|| {
@@ -95,7 +95,7 @@ fn postgres_sees_one_query_for_each_row_and_none_for_absent_ids() {
             });
         }
     });
-    assert_eq!(postgres.product_queries() - before, 50);
+    assert_eq!(product_queries(postgres) - before, 50);
 }
 
 #[test]

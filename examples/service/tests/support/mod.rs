@@ -2,11 +2,14 @@
 
 #![allow(dead_code, unused_imports, reason = "each of the two uses a part")]
 
-mod postgres;
+#[path = "../../../../tests/support/postgres_server.rs"]
+mod postgres_server;
+mod queries;
 #[path = "../../../../tests/support/redis_server.rs"]
 mod redis_server;
 mod shop;
 
-pub use postgres::Postgres;
+pub use postgres_server::Postgres;
+pub use queries::{counting_postgres, product_queries};
 pub use redis_server::{RedisServer, eventually};
 pub use shop::{Reply, Shop};
