@@ -39,7 +39,7 @@ fn an_insert_passes_a_guard_that_still_stops_made_up_ids() {
 
     blog.write("INSERT INTO posts VALUES (4, 1, 1, 'd', 'four'); UPDATE posts SET author = 5");
     assert_eq!(blog.title(4), "four");
-    assert!(blog.is_cached(|| (5..100).map(|id| blog.title(id)).count()));
+    assert!(blog.is_cached(|| (5..100).for_each(|id| assert_eq!(blog.title(id), "none"))));
 }
 
 #[test]

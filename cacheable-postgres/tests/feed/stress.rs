@@ -48,11 +48,13 @@ struct Run {
 impl Run {
     /// Repeats a step until the run is over, on a new connection after each error.
     fn repeat(&self, url: &str, mut step: impl FnMut(&mut Client) -> Result<(), Error>) {
+        let mut connected = None;
         while !self.is_over.load(Relaxed) {
-            if let Ok(mut db) = Client::connect(url, NoTls) {
-                while !self.is_over.load(Relaxed) && step(&mut db).is_ok() {}
+            let db = connected.take().map_or_else(|| Client::connect(url, NoTls), Ok);
+            match db.and_then(|mut db| step(&mut db).map(|()| db)) {
+                Ok(db) => connected = Some(db),
+                Err(_) => thread::sleep(Duration::from_millis(10)),
             }
-            thread::sleep(Duration::from_millis(10));
         }
     }
 
