@@ -107,6 +107,26 @@ fn latency(server: &Postgres) -> Duration {
     p99
 }
 
+/// Each mark reads the catalogs of every partition.
+fn many_partitions(server: &Postgres) {
+    let url = server.create_database();
+    let partitions = (0..200).map(|at| {
+        format!(
+            "CREATE TABLE p{at} PARTITION OF items FOR VALUES WITH (MODULUS 200, REMAINDER {at});"
+        )
+    });
+    let schema = format!(
+        "CREATE TABLE items (id int PRIMARY KEY) PARTITION BY HASH (id); {}
+         CREATE PUBLICATION cacheable FOR TABLE items",
+        String::from_iter(partitions)
+    );
+    server.run_at(&url, &schema);
+    let feed = Feed::open(&url).unwrap().table::<Item>();
+    let _cache = Cache::builder().feed(&feed).build();
+    let times = (0..300).map(|_| time(|| feed.catch_up().wait().unwrap()));
+    percentiles("`catch_up` with 200 partitions", times.collect());
+}
+
 fn large_update(server: &Postgres) {
     const ROWS: i32 = 1_000_000;
     let url = database(server, ROWS);
@@ -235,6 +255,7 @@ fn main() {
     let server = Postgres::with("autovacuum = off");
     println!("| Work | Result |\n|---|---|");
     let p99 = latency(&server);
+    many_partitions(&server);
     cost_to_writers(&server);
     equal_freshness(&server, p99);
     large_update(&server);

@@ -71,8 +71,10 @@ impl Control {
             // As for a moment in a failover.
             return Err(Problem::connection("the server is a standby; the feed needs the primary"));
         }
-        let prepare = format!("{BARRIER};\n{}", catalog::statements(settings));
-        in_time(connection.query::<4>(&prepare)).await?;
+        // Not at login, where an old server would refuse it before it could be told what is wrong.
+        let keep_open = "SET idle_session_timeout = 0";
+        let prepare = format!("{keep_open}; {BARRIER};\n{}", catalog::statements(settings));
+        in_time(connection.query::<5>(&prepare)).await?;
         Ok(Self { connection, role: role.into() })
     }
 

@@ -109,3 +109,14 @@ impl fmt::Debug for Feed {
             .finish_non_exhaustive()
     }
 }
+
+#[test]
+fn the_thread_ends_once_nothing_has_the_feed() {
+    // Without a cache it does not connect.
+    let status = Feed::open("postgres://nobody@127.0.0.1/none").unwrap().status;
+    let deadline = std::time::Instant::now() + Duration::from_secs(60);
+    while status.has_changed().is_ok() {
+        assert!(std::time::Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -70,7 +70,6 @@ pub(super) async fn log_in(
         // A role's defaults are meant for the application.
         ("default_transaction_isolation", "read committed"),
         ("default_transaction_read_only", "off"),
-        ("idle_session_timeout", "0"),
         ("lock_timeout", "0"),
         ("statement_timeout", "0"),
     ];

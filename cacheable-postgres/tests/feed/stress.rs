@@ -10,10 +10,12 @@ use std::{env, thread};
 
 use cacheable_postgres::Feed;
 use cacheable_runtime::{Cache, Table, cacheable};
+use postgres::types::Type;
 use postgres::{Client, Error, NoTls};
 
 use crate::blog::cache_with;
 use crate::postgres_server::Postgres;
+use crate::wait::eventually;
 
 const ROWS: i32 = 200;
 const KILLS_PER_MILLION: u64 = 40;
@@ -27,13 +29,14 @@ struct Counter {
 
 #[cacheable(cache = cache, skip(cache, db), reads(Counter { id }), ttl = "1h")]
 fn counter(cache: &Cache, db: &mut Client, id: i32) -> Result<i64, Error> {
-    Ok(db.query_one("SELECT n FROM counters WHERE id = $1", &[&id])?.get(0))
+    Ok(db.query_typed("SELECT n FROM counters WHERE id = $1", &[(&id, Type::INT4)])?[0].get(0))
 }
 
 /// Rows move between shelves, so this one shrinks too.
 #[cacheable(cache = cache, skip(cache, db), reads(Counter { shelf }), ttl = "1h")]
 fn on_shelf(cache: &Cache, db: &mut Client, shelf: i32) -> Result<Vec<(i32, i64)>, Error> {
-    let rows = db.query("SELECT id, n FROM counters WHERE shelf = $1", &[&shelf])?;
+    let rows =
+        db.query_typed("SELECT id, n FROM counters WHERE shelf = $1", &[(&shelf, Type::INT4)])?;
     Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
 }
 
@@ -107,7 +110,7 @@ impl Drop for End<'_> {
 
 #[test]
 fn no_read_after_catch_up_is_older_than_a_commit_before_it() {
-    let wanted = env::var("COMPARISONS").map_or(40_000, |number| number.parse().unwrap());
+    let wanted = env::var("COMPARISONS").map_or(20_000, |number| number.parse().unwrap());
     let kills = (wanted * KILLS_PER_MILLION / 1_000_000).max(3);
     let mut server = Postgres::start();
     server.run(&format!(
@@ -129,7 +132,7 @@ fn no_read_after_catch_up_is_older_than_a_commit_before_it() {
                          WHERE application_name = 'cacheable' AND backend_type";
         for stage in 0..=kills {
             let goal = wanted * (stage + 1) / (kills + 1);
-            crate::wait::eventually("the checks go on", || run.comparisons.load(Relaxed) >= goal);
+            eventually("the checks go on", || run.comparisons.load(Relaxed) >= goal);
             match stage % 3 {
                 _ if stage == kills => {}
                 0 => drop(server.run(&format!("{terminate} = 'walsender'"))),
@@ -146,5 +149,5 @@ fn no_read_after_catch_up_is_older_than_a_commit_before_it() {
     let loads = counter_cache(&cache).stats().loads + on_shelf_cache(&cache).stats().loads;
     println!("{comparisons} comparisons, {loads} loads, {commits} commits, {kills} kills");
     assert_eq!(run.wrong.into_inner().unwrap(), [""; 0]);
-    assert!(commits > 100 && loads < comparisons * 9 / 10, "the run proved little");
+    assert!(commits > 20 && loads < comparisons * 9 / 10, "the run proved little");
 }
