@@ -80,7 +80,7 @@ extern crate self as cacheable_runtime;
 
 #[cfg(feature = "redis")]
 pub use crate::redis::{Redis, RedisBuilder, RedisCredentials};
-pub use cache::{Cache, CacheBuilder, GlobalInUse};
+pub use cache::{Cache, CacheBuilder, GlobalInUse, MethodControl};
 pub use cacheable_macro::{Table, cache_evict, cache_transaction, cacheable};
 pub use guard::{Guard, GuardError, GuardLoader, GuardReport, Integer};
 pub use handle::{Handle, InvalidateOnDrop, Preload};

@@ -41,11 +41,13 @@ impl Emitter<'_> {
         });
         let key_type = self.passed_key_type();
         let describe = quote!(#rt::Probe::<#key_type>::NEW.describer());
+        let layout = self.layout();
+        let compare = quote!(.compare(#rt::probe_item(#layout).comparer()));
         let weighed = options.name("weigh").map(|_| quote!(.weighed()));
         let (schema, types) = (self.schema(), private("types"));
         let new = if schema.is_empty() { quote!(#rt::Setup::new) } else { quote!(#types.setup) };
         let (key_names, scoping) = (self.key_names(), self.scoping());
-        quote!(#new(#name, #key_names) #schema #scoping #(#sizes)* #weighed #remote .describe_keys(#describe))
+        quote!(#new(#name, #key_names) #schema #scoping #(#sizes)* #weighed #remote #compare .describe_keys(#describe))
     }
 
     /// Calls that set the options which are read on a miss, or for a handle.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Cache;
 use crate::dependency::DEFAULT_SETTLE;
-use crate::engine::Context;
+use crate::engine::{Auditor, Context};
 use crate::feed::Sink;
 #[cfg(feature = "redis")]
 use crate::redis::{Namespace, Redis};
@@ -19,6 +19,7 @@ pub struct CacheBuilder {
     clock: Clock,
     settle: Option<Nanos>,
     alerts: Option<Alerts>,
+    audit: f64,
     feed: Option<Sink>,
     #[cfg(feature = "redis")]
     redis: Option<(Redis, String)>,
@@ -44,6 +45,25 @@ impl CacheBuilder {
         self
     }
 
+    /// Has this share of hits run the body too, and answer with its result. If the body returns an
+    /// error, times out or finds no room under its `Limits`, the hit is the answer.
+    ///
+    /// A difference drops the entry. Unless a write reaches it within `settle`, or a feed's `max_lag`,
+    /// it counts in [`Stats::audit_mismatches`](crate::Stats::audit_mismatches) and raises an alert.
+    /// With any share above 0, every hit takes its shard's lock.
+    ///
+    /// # Panics
+    /// Unless `share` is from 0 to 1.
+    #[track_caller]
+    pub fn audit(mut self, share: f64) -> Self {
+        assert!(
+            (0.0..=1.0).contains(&share),
+            "the `audit` share is {share}; give a fraction from 0 to 1, such as 0.01 for 1% of hits"
+        );
+        self.audit = share;
+        self
+    }
+
     /// Shares every write, and the entries of methods that have `remote`, with the caches that have the
     /// same Redis and `namespace`. Give each database a namespace of its own.
     #[cfg(feature = "redis")]
@@ -62,6 +82,11 @@ impl CacheBuilder {
     pub fn build(self) -> Cache {
         let mut context = Context::new(self.clock, self.settle.unwrap_or(DEFAULT_SETTLE));
         context.alerts = self.alerts;
+        if self.audit > 0.0 {
+            let max_lag = self.feed.as_ref().map_or(0, |sink| nanos(sink.max_lag()));
+            let patience = context.tracker.settle.max(max_lag);
+            context.auditor = Some(Auditor::new(self.audit, patience, &context.tracker));
+        }
         #[cfg(feature = "redis")]
         if let Some((redis, namespace)) = self.redis {
             context.namespace =

@@ -1,6 +1,7 @@
 //! The `Cache`: a set of methods' entries, and what those methods have in common.
 
 mod builder;
+mod control;
 mod global;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 pub use builder::CacheBuilder;
+pub use control::MethodControl;
 pub use global::GlobalInUse;
 
 use crate::dependency::scope;
@@ -139,7 +141,7 @@ impl Cache {
 
     /// The entries of the method that `site` stands for, if it has used this cache before.
     #[inline(always)]
-    pub(crate) fn method<B: Key, K: Key>(
+    pub(crate) fn find<B: Key, K: Key>(
         &self,
         site: TypeKey<Method<B, K>>,
     ) -> Option<ArcRef<'_, Method<B, K>>> {
@@ -154,7 +156,10 @@ impl Cache {
         setup: Setup<B, K>,
         item_type: ItemType,
     ) -> ArcRef<'_, Method<B, K>> {
-        self.0.by_site.get_or_insert(site, || Method::new(setup, item_type, &self.0.context))
+        let context = &self.0.context;
+        let method = self.0.by_site.get_or_insert(site, || Method::new(setup, item_type, context));
+        context.admit(method.to_arc());
+        method
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::audit::{Auditor, Intent};
 use super::miss::Workers;
 use super::sweep::Sweeper;
+use super::switches::Switches;
 use crate::dependency::Tracker;
 use crate::feed::{Fed, Link};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, Patterns};
 #[cfg(feature = "redis")]
 use crate::redis::Namespace;
 use crate::stats::Alerts;
@@ -18,6 +20,8 @@ pub(crate) struct Context {
     pub clock: Clock,
     pub disabled: bool,
     pub alerts: Option<Alerts>,
+    pub auditor: Option<Arc<Auditor>>,
+    pub switches: Arc<Switches>,
     pub workers: Arc<Workers>,
     pub sweeper: Arc<Sweeper>,
     pub tracker: Arc<Tracker>,
@@ -33,6 +37,8 @@ impl Context {
             clock,
             disabled: false,
             alerts: None,
+            auditor: None,
+            switches: Arc::default(),
             feed: None,
             workers: Arc::default(),
             sweeper: Arc::default(),
@@ -61,6 +67,11 @@ impl Context {
         if let Some(namespace) = &self.namespace {
             namespace.announce(patterns, hold, announcement);
         }
+    }
+
+    /// Tells the audit of a write that is to come.
+    pub fn intend(&self, patterns: impl FnOnce() -> Patterns) -> Option<Intent> {
+        self.auditor.as_ref().map(|auditor| auditor.intend(patterns()))
     }
 
     /// Whether writes from elsewhere may be failing to arrive.

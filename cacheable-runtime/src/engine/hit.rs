@@ -54,7 +54,13 @@ impl<B: Key, K: Key> Method<B, K> {
             self.find_nested(hash, key)
         } else {
             let pinned = reader.find(hash, move |stored| <(B, K)>::matches(key, stored));
-            pinned.filter(|it| meter.clock.is_before(now, it.entry().fresh_until.load(Relaxed)))
+            pinned.and_then(|it| {
+                if meter.clock.is_before(now, it.entry().fresh_until.load(Relaxed)) {
+                    return Some(it);
+                }
+                drop(it);
+                self.find_unsampled(hash, key)
+            })
         };
         if let Some(pinned) = fresh {
             pinned.entry().touch();
@@ -63,7 +69,7 @@ impl<B: Key, K: Key> Method<B, K> {
                 return Answered::Item(item);
             }
             counters.add(Counter::NullHits, 1);
-        } else if self.guards.get().is_some_and(|guards| self.is_ruled_out(guards, key, now)) {
+        } else if self.guards.get().is_some_and(|guards| self.rejects(guards, key, now)) {
             counters.add(Counter::GuardRejections, 1);
         } else {
             return Answered::No;
@@ -79,12 +85,23 @@ impl<B: Key, K: Key> Method<B, K> {
     fn find_nested(&self, hash: u64, key: View<'_, B, K>) -> Option<Pinned<'_>> {
         let trace = scope::trace().filter(|_| !self.core.is_bypassed())?;
         let is_fresh = |freshness| freshness == Freshness::Fresh;
-        self.find_traced((hash, key), &trace, is_fresh).filter(|it| is_fresh(it.1)).map(|it| it.0)
+        let (pinned, freshness) = self.find_traced((hash, key), &trace, is_fresh)?;
+        (is_fresh(freshness) && !self.core.samples_entry(&pinned)).then_some(pinned)
+    }
+
+    #[inline(never)]
+    fn rejects(&self, guards: &Guards<B, K>, key: View<'_, B, K>, now: Nanos) -> bool {
+        self.is_ruled_out(guards, key, now) && !self.core.is_off() && !self.core.samples()
     }
 
     /// Whether a guard knows that the key has no row.
-    #[inline(never)]
-    fn is_ruled_out(&self, guards: &Guards<B, K>, key: View<'_, B, K>, now: Nanos) -> bool {
+    #[inline]
+    pub(super) fn is_ruled_out(
+        &self,
+        guards: &Guards<B, K>,
+        key: View<'_, B, K>,
+        now: Nanos,
+    ) -> bool {
         let Some((scan, expires_at)) = guards.rule_out(key, now) else { return false };
         let is_simple = guards.log.is_quiet_since(scan) && !scope::is_active();
         !self.core.context.is_cut_off() && (is_simple || self.holds(guards, key, scan, expires_at))
@@ -131,7 +148,7 @@ impl<B: Key, K: Key> Method<B, K> {
     }
 
     #[inline]
-    fn find_with_freshness(
+    pub(super) fn find_with_freshness(
         &self,
         hash: u64,
         key: View<'_, B, K>,

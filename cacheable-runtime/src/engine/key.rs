@@ -1,10 +1,10 @@
 //! One key of one method, and all that can be done with it other than a hit.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::miss::{Claim, Need};
 use super::write::{MethodWrite, PreloadId, Target, Written};
-use super::{Core, Method, Options};
+use super::{AnyMethod, Core, Method, Options};
 use crate::pattern::{Pattern, Patterns};
 use crate::shard::{Aging, Candidate, Freshness};
 use crate::table::Item;
@@ -16,6 +16,7 @@ use crate::types::{AnyValue, Key, Stored, ValueRef, ValueSlot, View, copy_of};
 /// A key whose type is forgotten, so that the code above this is compiled only once.
 pub(crate) trait AnyKey {
     fn core(&self) -> &Core;
+    fn method(&self) -> Weak<dyn AnyMethod>;
     /// The key as an alert shows it.
     fn describe(&self) -> Option<String>;
     /// What to ask Redis for, if the key can go there.
@@ -24,6 +25,8 @@ pub(crate) trait AnyKey {
     fn own_patterns(&self, value: ValueRef<'_>) -> Patterns;
     /// Shows `look` the entry's item, if it is not null, and its freshness. Nothing is counted.
     fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness));
+    /// Whether a guard knows that the key has no row.
+    fn is_ruled_out(&self) -> bool;
 
     /// Starts or joins the key's flight.
     fn claim(&self, caller: &Candidate, need: Need, lock: bool) -> Claim;
@@ -34,6 +37,8 @@ pub(crate) trait AnyKey {
 
     /// Returns whether the row was stored.
     fn preload(&self, id: PreloadId, value: &mut dyn ValueSlot, options: &Options) -> bool;
+    /// Drops an entry that an audit has found to differ.
+    fn correct(&self);
     /// A write to the key, for later.
     fn target(&self, doubt_lasts: Nanos) -> Box<dyn Target>;
 }
@@ -60,6 +65,10 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
         &self.method.core
     }
 
+    fn method(&self) -> Weak<dyn AnyMethod> {
+        Arc::<Method<B, K>>::downgrade(self.method)
+    }
+
     fn describe(&self) -> Option<String> {
         self.method.describe(self.key.1)
     }
@@ -79,6 +88,11 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
 
     fn inspect(&self, look: &mut dyn FnMut(Option<Item<'_>>, Freshness)) {
         self.method.inspect(self.hash, self.key, look);
+    }
+
+    fn is_ruled_out(&self) -> bool {
+        let (method, now) = (self.method, self.core().meter.clock.now());
+        method.guards.get().is_some_and(|guards| method.is_ruled_out(guards, self.key, now))
     }
 
     fn claim(&self, caller: &Candidate, need: Need, lock: bool) -> Claim {
@@ -105,9 +119,14 @@ impl<B: Key, K: Key> AnyKey for KeyOf<'_, B, K> {
         self.warm(id, value, options)
     }
 
+    fn correct(&self) {
+        self.invalidate_as(self.call().into_correction());
+    }
+
     fn target(&self, doubt_lasts: Nanos) -> Box<dyn Target> {
+        let _intent = self.core().context.intend(|| [self.call()].into_iter().collect());
         let written = Written::Key(Arc::new(<(B, K)>::store(self.key)));
-        Box::new(MethodWrite { method: Arc::clone(self.method), written, doubt_lasts })
+        Box::new(MethodWrite { method: Arc::clone(self.method), written, doubt_lasts, _intent })
     }
 }
 

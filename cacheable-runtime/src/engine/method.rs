@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::quality::RandomState;
@@ -9,7 +10,7 @@ use foldhash::quality::RandomState;
 use super::miss::InFlight;
 use super::schema::HiddenSchema;
 use super::write::{MethodWrite, Preloads, Target, Written};
-use super::{Context, DescribeKey, Scoping, Setup};
+use super::{Compare, Context, DescribeKey, Scoping, Setup};
 use crate::dependency::{Dependent, Owner, Quality, scope};
 use crate::guard::{Guards, Interest};
 use crate::pattern::{Calls, KeyColumn, table_id};
@@ -18,7 +19,7 @@ use crate::stats::{Counter, Meter, Stats};
 use crate::sync::atomic::AtomicBool;
 use crate::table::{ItemType, Urgency};
 use crate::tier::{Asked, Fetch, Terms, Tier};
-use crate::time::Nanos;
+use crate::time::{NEVER, Nanos};
 use crate::types::{Key, Stored, View};
 
 /// Aligned, so that its reference count shares no cache line with what hits read.
@@ -49,6 +50,9 @@ pub(crate) struct Core {
     pub(super) has_dependents: AtomicBool,
     /// Whether its body has been seen to make a cached call.
     pub(super) has_nested: std::sync::atomic::AtomicBool,
+    /// Whether it or its whole `Cache` is disabled.
+    pub(super) is_off: std::sync::atomic::AtomicBool,
+    pub(super) compare: Option<Compare>,
     pub(super) scoping: Scoping,
     pub(super) calls: Calls,
     pub(super) key_column: KeyColumn,
@@ -58,7 +62,19 @@ impl Core {
     /// Whether calls go straight to the body, whatever their `bypass`.
     #[inline]
     pub fn is_bypassed(&self) -> bool {
-        self.context.disabled || scope::is_in_transaction()
+        self.is_off() || scope::is_in_transaction()
+    }
+
+    #[inline]
+    pub(super) fn is_off(&self) -> bool {
+        self.is_off.load(Relaxed)
+    }
+
+    /// The cap on what is stored now. Hits do not ask whether the method is off, so it has to stay
+    /// empty. Read this under the shard's lock.
+    #[inline]
+    pub(super) fn cap_while_off(&self) -> Nanos {
+        if self.is_off() { 0 } else { NEVER }
     }
 
     /// Notes that this many calls have gone straight to the body.
@@ -71,7 +87,11 @@ impl Core {
     pub fn note_unused(&self, calls: usize) {
         match scope::is_in_transaction() {
             true => self.note_bypassed(calls),
-            false => scope::spoil(Quality::Unsure),
+            false if self.context.disabled => scope::spoil(Quality::Unsure),
+            false => {
+                self.meter.add(Counter::Bypassed, calls as u64);
+                scope::spoil(Quality::Unsure);
+            }
         }
     }
 }
@@ -104,8 +124,10 @@ impl<B: Key, K: Key> Method<B, K> {
             // Other nodes' writes come without keys, as those to another view do.
             let has_keyless_writes =
                 context.has_other_nodes() || schema.is_some_and(|schema| schema.has_views);
+            let is_audited = context.auditor.is_some();
             Self {
-                shards: Shards::new(setup.bounds, item_type, threads, tracker, this.clone()),
+                shards: Shards::new(setup.bounds, item_type, threads, tracker, this.clone())
+                    .diverting_hits(is_audited),
                 hasher: RandomState::default(),
                 guards: OnceLock::new(),
                 describe_key: setup.describe_key,
@@ -117,8 +139,11 @@ impl<B: Key, K: Key> Method<B, K> {
                     has_reads: schema.is_some_and(|schema| schema.tables.is_some()),
                     is_indexed: has_keyless_writes
                         || schema.is_some_and(|schema| schema.tenant.is_some()),
-                    has_dependents: AtomicBool::new(has_keyless_writes),
+                    // The audit hears of writes from the tracker.
+                    has_dependents: AtomicBool::new(has_keyless_writes || is_audited),
                     has_nested: false.into(),
+                    is_off: context.disabled.into(),
+                    compare: setup.compare,
                     scoping: setup.scoping,
                     calls,
                     key_column,
@@ -127,7 +152,7 @@ impl<B: Key, K: Key> Method<B, K> {
                 tier,
             }
         });
-        context.sweeper.add(Arc::<Self>::downgrade(&method), context.clock.now());
+        context.switches.add(Arc::<Self>::clone(&method));
         method
     }
 
@@ -213,6 +238,7 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
     fn sweep(&self, shard: usize, now: Nanos) -> bool {
         if shard == 0 {
             self.core.context.tracker.tidy(now);
+            self.core.context.auditor.as_ref().inspect(|auditor| auditor.review());
             self.guards.get().inspect(|guards| guards.sweep(now));
         }
         if !self.shards.table.is_in_use(shard) {
@@ -242,6 +268,8 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
     }
 
     fn clearing(self: Arc<Self>, doubt_lasts: Nanos) -> Box<dyn Target> {
-        Box::new(MethodWrite { method: self, written: Written::All, doubt_lasts })
+        let _intent =
+            self.core.context.intend(|| [self.core.calls.all(None)].into_iter().collect());
+        Box::new(MethodWrite { method: self, written: Written::All, doubt_lasts, _intent })
     }
 }

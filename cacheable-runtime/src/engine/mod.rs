@@ -1,5 +1,6 @@
 //! A cached method at work: its hit, its one miss path and its one write path.
 
+mod audit;
 mod context;
 mod hit;
 mod key;
@@ -10,8 +11,11 @@ mod options;
 mod schema;
 mod scope;
 mod sweep;
+mod switches;
 pub(crate) mod write;
 
+pub(crate) use audit::Auditor;
+pub use audit::Compare;
 pub(crate) use context::Context;
 pub(crate) use hit::Answered;
 pub(crate) use key::AnyKey;

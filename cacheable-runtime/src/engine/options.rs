@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use foldhash::quality::FixedState;
 
-use super::Context;
 use super::schema::Schema;
+use super::{Compare, Context};
 use crate::limits::Limits;
 use crate::shard::{Bounds, Leader, Lifetime, LoaderId, Retention};
 use crate::stats::Meter;
@@ -35,6 +35,7 @@ pub struct Setup<B: Key, K: Key> {
     pub(super) scoping: Scoping,
     pub(crate) bounds: Bounds,
     pub(crate) describe_key: Option<DescribeKey<K>>,
+    pub(super) compare: Option<Compare>,
     #[cfg(feature = "redis")]
     pub(crate) sharing: Option<crate::redis::Sharing<B, K>>,
     pub(super) schema: Option<Schema<B, K>>,
@@ -61,6 +62,7 @@ impl<B: Key, K: Key> Setup<B, K> {
             scoping: Scoping::Stated,
             bounds: Bounds { values: DEFAULT_CAPACITY, nulls: DEFAULT_CAPACITY, is_weight: false },
             describe_key: None,
+            compare: None,
             #[cfg(feature = "redis")]
             sharing: None,
             schema: None,
@@ -100,6 +102,11 @@ impl<B: Key, K: Key> Setup<B, K> {
 
     pub fn describe_keys(mut self, describe: Option<DescribeKey<K>>) -> Self {
         self.describe_key = describe;
+        self
+    }
+
+    pub fn compare(mut self, compare: Option<Compare>) -> Self {
+        self.compare = compare;
         self
     }
 

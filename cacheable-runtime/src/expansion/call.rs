@@ -39,7 +39,7 @@ impl<B: Key, K: Key, S: Cached> Types<(B, K, S)> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn find<'a>(&self, cache: &'a Cache, site: Site<B, K>) -> Option<Method<'a, B, K, S>> {
-        Some(Method(cache.method(site)?, PhantomData))
+        Some(Method(cache.find(site)?, PhantomData))
     }
 
     #[inline]

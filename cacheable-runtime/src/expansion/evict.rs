@@ -68,7 +68,7 @@ impl Invalidation {
             (mem::take(&mut self.known), mem::take(&mut self.unknown));
         calls.extend(unknown.calls);
         patterns.extend(unknown.patterns);
-        calls.extend(self.rows.take().map(|rows| Box::new(PatternWrite { patterns, ..rows }) as _));
+        calls.extend(self.rows.take().map(|rows| Box::new(rows.with(patterns)) as _));
         as_one_step(calls, certainty)
     }
 }

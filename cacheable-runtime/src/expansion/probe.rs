@@ -7,9 +7,9 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::ops::{ControlFlow, Deref};
 
-use crate::engine::DescribeKey;
 use crate::engine::miss::ErrorSharing;
-use crate::types::Key;
+use crate::engine::{Compare, DescribeKey};
+use crate::types::{Key, Layout, Value, restore_ref};
 
 pub struct Probe<T>(PhantomData<fn() -> T>);
 
@@ -28,6 +28,18 @@ impl<K: Key<Stored: Debug>> Probe<K> {
     /// Can an alert show this key?
     pub fn describer(&self) -> Option<DescribeKey<K>> {
         Some(|key| format!("{key:?}"))
+    }
+}
+
+/// A probe of what a layout stores.
+pub fn probe_item<L: Layout>(_: L) -> Probe<L::Item> {
+    Probe::NEW
+}
+
+impl<T: Value + PartialEq> Probe<T> {
+    /// Can an audit compare two of these?
+    pub fn comparer(&self) -> Option<Compare> {
+        Some(|a, b| restore_ref::<T>(a) == restore_ref::<T>(b))
     }
 }
 
@@ -54,6 +66,10 @@ impl<T> Otherwise<T> {
     }
 
     pub fn describer<Describe>(&self) -> Option<Describe> {
+        None
+    }
+
+    pub fn comparer(&self) -> Option<Compare> {
         None
     }
 

@@ -171,15 +171,14 @@ fn finish<S: Cached>(
             return answer::<S>(load.fail(Some(timeout.clone())).ok_or(timeout), errors);
         }
     };
-    match &result {
+    let instead = match &result {
         Ok(value) => load.succeed(S::Layout::item(value).map(|item| item as _)),
-        Err(error) => {
-            if let Some(stale) = load.fail(errors.share(error)) {
-                return answer::<S>(Ok(stale), errors);
-            }
-        }
+        Err(error) => load.fail(errors.share(error)),
+    };
+    match instead {
+        Some(cached) => answer::<S>(Ok(cached), errors),
+        None => Ok(S::join(result)),
     }
-    Ok(S::join(result))
 }
 
 fn answer<S: Cached>(reply: Reply, errors: &ErrorSharing<S::Error>) -> Loaded<S::Returned> {

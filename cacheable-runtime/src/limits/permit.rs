@@ -5,7 +5,9 @@
 //! parent's work, so children wait for the cap and the rate, and the breaker hears only of the parent.
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use futures_lite::FutureExt;
@@ -108,16 +110,31 @@ impl Limits {
         let lender = Arc::new(Lender { limits: self.clone(), slot });
         Ok(Permit { pass: None, lender, is_nested: parent.is_some() })
     }
+
+    /// A permit for a load that can be done without, if there is one to be had at once.
+    pub(crate) fn try_permit(&self, load: &Probe) -> Option<Permit> {
+        let context = &mut Context::from_waker(Waker::noop());
+        let Poll::Ready(Ok(mut permit)) = pin!(self.reserve(load)).poll(context) else {
+            return None;
+        };
+        permit.pass_breaker().ok()?;
+        self.0.rate.as_ref().is_none_or(|rate| rate.try_book()).then_some(permit)
+    }
 }
 
 impl Permit {
-    /// Applies the breaker and the rate.
-    pub async fn authorize(&mut self, load: &Probe) -> Result<(), Unavailable> {
+    fn pass_breaker(&mut self) -> Result<(), Unavailable> {
         let limits = &*self.lender.limits.0;
         if let Some(breaker) = limits.breaker.as_ref().filter(|_| !self.is_nested) {
             self.pass = Some(breaker.pass().ok_or(Unavailable::BreakerOpen)?);
         }
-        match &limits.rate {
+        Ok(())
+    }
+
+    /// Applies the breaker and the rate.
+    pub async fn authorize(&mut self, load: &Probe) -> Result<(), Unavailable> {
+        self.pass_breaker()?;
+        match &self.lender.limits.0.rate {
             Some(rate) if self.is_nested => rate.wait(load).await,
             Some(rate) if !rate.try_book() => return Err(Unavailable::RateLimited),
             _ => {}

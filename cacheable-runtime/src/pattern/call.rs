@@ -58,6 +58,16 @@ impl Pattern {
         self.columns().last().filter(|&column| self.table == CALLS && column >= FIRST_KEY_COLUMN)
     }
 
+    /// Marks the pattern of one call as an audit's drop, for every node to see. A call names one of
+    /// these two columns, so naming both reaches the same entries.
+    pub(crate) fn into_correction(self) -> Self {
+        self.with(term(TENANT, 0)).with(term(IS_SHARED, 0))
+    }
+
+    pub(crate) fn is_correction(&self) -> bool {
+        self.is_one_call() && self.value_of(TENANT).and(self.value_of(IS_SHARED)).is_some()
+    }
+
     pub(crate) fn is_one_call(&self) -> bool {
         self.key_column().is_some()
     }

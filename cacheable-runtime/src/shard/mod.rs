@@ -35,6 +35,7 @@ pub(crate) struct Shards<K> {
     capacity: Box<Capacity>,
     tracker: Arc<Tracker>,
     method: Weak<dyn Dependent>,
+    diverts_hits: bool,
 }
 
 /// In the order in which a miss uses it, so that it touches few cache lines.
@@ -64,7 +65,19 @@ impl<K: Send + 'static> Shards<K> {
         method: Weak<dyn Dependent>,
     ) -> Self {
         let capacity = Box::new(Capacity::new(bounds));
-        Self { table: Table::new(capacity.shards, item_type, readers), capacity, tracker, method }
+        Self {
+            table: Table::new(capacity.shards, item_type, readers),
+            capacity,
+            tracker,
+            method,
+            diverts_hits: false,
+        }
+    }
+
+    /// Has every entry look expired to those who take no lock.
+    pub fn diverting_hits(mut self, diverts_hits: bool) -> Self {
+        self.diverts_hits = diverts_hits;
+        self
     }
 
     pub fn count(&self) -> usize {
@@ -108,7 +121,7 @@ impl<K: Send + 'static> Shards<K> {
         let links = Links::new(Arc::clone(&self.tracker), self.method.clone(), shard);
         State {
             flights: Flights::default(),
-            ledger: Ledger::new(&self.capacity, links),
+            ledger: Ledger::new(&self.capacity, links, self.diverts_hits),
             caps: Caps::new(self.tracker.settle, self.capacity.budget(policy::Kind::Value).share),
             deferred: HashMap::new(),
         }

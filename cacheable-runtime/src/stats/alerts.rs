@@ -101,6 +101,9 @@ pub enum AlertKind {
     AbsentSurge,
     /// Far fewer of the calls than usual are answered with a cached value.
     HitRatioDrop,
+    /// The [audit](crate::CacheBuilder::audit) found a wrong entry. It is raised once in a window at
+    /// most, with the method's figures since its first use.
+    AuditMismatch,
 }
 
 /// The start of an episode, with the figures of the window so far.
@@ -128,6 +131,7 @@ impl fmt::Display for Alert {
         let what = match self.kind {
             AlertKind::AbsentSurge => "absent lookups surged",
             AlertKind::HitRatioDrop => "the hit ratio fell",
+            AlertKind::AuditMismatch => "a cached value was wrong, and no write reached it",
         };
         let (hits, absent) = (self.hit_ratio * 100.0, self.absent_ratio * 100.0);
         write!(

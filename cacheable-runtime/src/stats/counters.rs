@@ -44,6 +44,13 @@ macro_rules! stats {
             pub(crate) fn add(&mut self, counters: &Counters) {
                 $(self.$field += counters.get(Counter::$counter);)*
             }
+
+            pub(crate) fn plus(self, other: Self) -> Self {
+                Self {
+                    $($field: self.$field + other.$field,)*
+                    $($gauge: self.$gauge + other.$gauge,)*
+                }
+            }
         }
     };
 }
@@ -60,7 +67,7 @@ stats! {
         validate_rejections: ValidateRejections,
         /// Calls that none of the above answered.
         misses: Misses,
-        /// Calls that `bypass` sent straight to the body. They are not among `calls()`.
+        /// Calls that `bypass` or `disable` sent straight to the body. They are not among `calls()`.
         bypassed: Bypassed,
         /// Writes that dropped a key or cleared the method, from other nodes too.
         invalidations: Invalidations,
@@ -108,6 +115,16 @@ stats! {
         remote_rejects: RemoteRejects,
         /// Keys and values that could not be shared. `Cache::redis_problems` says why.
         remote_unshared: RemoteUnshared,
+        /// Hits that the audit answered with the body's result.
+        audits: Audits,
+        /// Hits sampled for the audit and served as they were, since the body failed or had no permit.
+        audit_skips: AuditSkips,
+        /// Audits whose values could not be compared, as for lack of `PartialEq`.
+        audit_unchecked: AuditUnchecked,
+        /// Audits that found a difference, and dropped the entry.
+        audit_differences: AuditDifferences,
+        /// Differences that no write explained: the cache was wrong.
+        audit_mismatches: AuditMismatches,
     }
     read {
         /// Values and null markers dropped to make room.
@@ -164,8 +181,13 @@ pub(super) struct Figure {
 }
 
 /// One thread's counts.
-#[derive(Default)]
 pub(crate) struct Counters([AtomicU64; COUNTERS]);
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self([const { AtomicU64::new(0) }; COUNTERS])
+    }
+}
 
 impl Counters {
     /// Only the owning thread may call this, which is why it needs no atomic addition.

@@ -98,6 +98,12 @@ impl Meter {
         }
     }
 
+    /// Counts an entry that the audit has shown to be wrong. This may run the alerts' callback.
+    pub fn note_mismatch(&self) {
+        self.count(Counter::AuditMismatches);
+        self.watch.as_ref().inspect(|watch| watch.record_mismatch(self));
+    }
+
     #[cfg(feature = "metrics")]
     pub fn publish(&self, stats: &Stats) {
         self.exporter.publish(stats);

@@ -28,6 +28,8 @@ pub(crate) struct Watch {
     alerts: Alerts,
     /// One call in this many is sampled. A power of two.
     stride: AtomicU64,
+    /// Until then, a mismatch raises no further alert.
+    quiet_until: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -51,7 +53,12 @@ struct Window {
 
 impl Watch {
     pub fn new(alerts: Alerts) -> Self {
-        Self { alerts, stride: AtomicU64::new(1), state: Mutex::default() }
+        Self {
+            alerts,
+            stride: AtomicU64::new(1),
+            quiet_until: AtomicU64::new(0),
+            state: Mutex::default(),
+        }
     }
 
     /// If this call is sampled, the number of calls that it stands for.
@@ -92,9 +99,23 @@ impl Watch {
         }
         drop(state);
         if let Some(alert) = alert {
-            // The panic hook has reported a panic, and the call that happened to notice is blameless.
-            drop(catch_unwind(AssertUnwindSafe(|| (self.alerts.callback)(&alert))));
+            self.raise(&alert);
         }
+    }
+
+    /// Raises one alert in a window at most, since one bug can spoil many entries.
+    pub fn record_mismatch(&self, meter: &Meter) {
+        let now = meter.clock.now();
+        let next = |until| (until <= now).then(|| now.saturating_add(self.alerts.window));
+        if self.quiet_until.fetch_update(Relaxed, Relaxed, next).is_ok() {
+            let traffic = Traffic::of(&meter.counted());
+            self.raise(&Window::default().alert(meter, AlertKind::AuditMismatch, traffic));
+        }
+    }
+
+    fn raise(&self, alert: &Alert) {
+        // The panic hook has reported a panic, and the call that happened to notice is blameless.
+        drop(catch_unwind(AssertUnwindSafe(|| (self.alerts.callback)(alert))));
     }
 
     fn next_window(

@@ -51,6 +51,10 @@ fn answer_now(
     may_defer: bool,
 ) -> Option<(Reply, Option<Reservation>)> {
     let meter = &key.core().meter;
+    // A hit that is sampled for the audit runs the body in its own call.
+    if key.core().context.auditor.is_some() && key.answer_at_hand().is_some() {
+        return None;
+    }
     let (stale, freshness) = match key.copy() {
         Some((value, Freshness::Fresh | Freshness::Due)) => {
             meter.count(if value.is_some() { Counter::Hits } else { Counter::NullHits });

@@ -189,7 +189,8 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
                 #[inline(always)]
                 |Shard { flights, store, .. }, may_ask| {
                     let Some(flight) = flights.get(id) else { return Ok(()) };
-                    let (start, cap) = (flight.start, flight.cap.min(cap));
+                    let (start, cap) =
+                        (flight.start, flight.cap.min(cap).min(self.core.cap_while_off()));
                     let provenance = Provenance { basis, start, is_loaded: true, cap };
                     let key = (id.hash, &mut flight.key);
                     admission =

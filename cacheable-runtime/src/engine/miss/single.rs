@@ -103,6 +103,7 @@ impl<'a, B: Key, K: Key> Single<'a, B, K> {
         let core = &self.method.core;
         if self.options.limits.is_none()
             && !core.has_tier
+            && core.context.auditor.is_none()
             && !core.meter.alerts_show_keys()
             && !scope::is_active()
         {
@@ -235,10 +236,14 @@ impl<'a> Load<'a> {
         }
     }
 
-    pub fn succeed(&mut self, value: ValueRef<'_>) {
+    /// Returns the hit to answer with instead, if an audit cannot trust the value.
+    pub fn succeed(&mut self, value: ValueRef<'_>) -> Option<AnyValue> {
         let Shortcut { query, tickets, core, key, options, caller } = match self {
             Self::Shortcut(shortcut) => shortcut,
-            Self::Full(miss) => return miss.succeed(&|_| Some(value)),
+            Self::Full(miss) => {
+                miss.succeed(&|_| Some(value));
+                return Some(miss.answers.pop()?.1);
+            }
         };
         query.succeed(
             tickets,
@@ -248,10 +253,12 @@ impl<'a> Load<'a> {
             |_, value, inner| core.basis_if_needed(|| key.patterns(value), inner),
         );
         if value.is_some() {
-            return core.meter.note_miss();
+            core.meter.note_miss();
+            return None;
         }
         core.meter.count(Counter::NullMisses);
         core.meter.note_absent(&|| None, &|| (*caller).clone());
+        None
     }
 
     /// `shared` is what waiters can have of the failure. Returns a stale value if there is one.

@@ -14,12 +14,13 @@ pub(crate) use patterns::PatternWrite;
 pub(crate) use preload::PreloadId;
 pub(super) use preload::Preloads;
 pub(super) use target::{MethodWrite, Written};
-pub(crate) use target::{Target, Targets, as_one_step};
+pub(crate) use target::{Target, Targets, as_one_step, at_once};
 pub use transaction::Transaction;
 
 use super::key::KeyOf;
 use super::{AnyKey, Options};
 use crate::dependency::{Seq, Start, Unfinished};
+use crate::pattern::Pattern;
 use crate::shard::{Insertion, Provenance, Shard};
 use crate::stats::Counter;
 use crate::tier::{Announcement, Receipt};
@@ -60,6 +61,18 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         receipt
     }
 
+    /// The same, with the pattern that dependents and other nodes are to hear.
+    #[cold]
+    pub fn invalidate_as(&self, call: Pattern) {
+        let (context, mut announcement) = (&self.method.core.context, Announcement::default());
+        let now = context.clock.now();
+        self.add_as(call.clone(), &mut announcement, 0);
+        self.admit();
+        self.method.shards.lock(self.hash, |shard| self.remove(shard, now));
+        drop(context.tracker.write(&[call], None, now));
+        announcement.send();
+    }
+
     pub fn overwrite(&self, value: &mut dyn ValueSlot, options: &Options) -> Receipt {
         let (core, announcement) = (&self.method.core, self.announce());
         let now = core.meter.clock.now();
@@ -71,7 +84,7 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         self.store(value, options, Start { since: Seq::MAX, time: now }, |shard| {
             self.supersede(shard, now);
             let cap = shard.caps.for_given(self.hash, now);
-            if cap > now && !core.context.disabled {
+            if cap > now && !core.is_off() {
                 return cap;
             }
             self.remove(shard, now);
@@ -96,8 +109,8 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         let mut key = size_of_key(self.key).map(|_| <(B, K)>::store(self.key));
         core.meter.add(Counter::OversizedKeys, key.is_none().into());
         let admission = self.method.shards.lock_with_room(hash, |shard, may_ask| {
-            let provenance =
-                Provenance { basis: basis.as_ref(), start, is_loaded: false, cap: cap(shard) };
+            let cap = cap(shard).min(core.cap_while_off());
+            let provenance = Provenance { basis: basis.as_ref(), start, is_loaded: false, cap };
             shard.store.insert::<(B, K)>(
                 (hash, &mut key),
                 value,
@@ -123,7 +136,11 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
 
     #[inline(never)]
     fn add_to(&self, announcement: &mut Announcement, hold: Nanos) {
-        self.method.core.context.announce(&[self.call()], hold, announcement);
+        self.add_as(self.call(), announcement, hold);
+    }
+
+    fn add_as(&self, call: Pattern, announcement: &mut Announcement, hold: Nanos) {
+        self.method.core.context.announce(&[call], hold, announcement);
         if let Some(tier) = &self.method.tier {
             tier.announce_key(self.key, self.method.has_views(), announcement);
         }

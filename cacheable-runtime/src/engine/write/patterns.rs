@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Target;
 use crate::dependency::{Tracker, Unfinished};
 use crate::engine::Context;
+use crate::engine::audit::Intent;
 use crate::engine::options::DEFAULT_LOCK_TIMEOUT;
 use crate::pattern::{Pattern, Patterns};
 #[cfg(feature = "redis")]
@@ -16,6 +17,7 @@ use crate::time::Nanos;
 pub(crate) struct PatternWrite {
     pub patterns: Patterns,
     pub doubt_lasts: Nanos,
+    pub intent: Option<Intent>,
     /// `None` for a disabled cache.
     pub tracker: Option<Arc<Tracker>>,
     #[cfg(feature = "redis")]
@@ -25,12 +27,19 @@ pub(crate) struct PatternWrite {
 impl PatternWrite {
     pub fn new(context: &Context, patterns: Patterns) -> Self {
         Self {
+            intent: context.intend(|| patterns.clone()),
             patterns,
             doubt_lasts: DEFAULT_LOCK_TIMEOUT,
             tracker: (!context.disabled).then(|| Arc::clone(&context.tracker)),
             #[cfg(feature = "redis")]
             namespace: context.namespace.clone(),
         }
+    }
+
+    /// For one that was made before its patterns were known.
+    pub fn with(self, patterns: Patterns) -> Self {
+        self.intent.as_ref().inspect(|intent| intent.set(patterns.clone()));
+        Self { patterns, ..self }
     }
 }
 

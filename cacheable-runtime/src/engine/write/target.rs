@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::transaction;
 use crate::dependency::Unfinished;
 use crate::engine::Method;
+use crate::engine::audit::Intent;
 use crate::engine::key::KeyOf;
 use crate::shard::step::{self, Certainty, Write};
 use crate::stats::Counter;
@@ -23,9 +24,12 @@ pub(crate) type Targets = Vec<Box<dyn Target>>;
 
 /// Makes the writes here and sends them to Redis, or leaves that to the transaction that is running.
 pub(crate) fn as_one_step(targets: Targets, certainty: Certainty) -> Receipt {
-    let Some(targets) = transaction::defer(targets, certainty).filter(|it| !it.is_empty()) else {
-        return Receipt::default();
-    };
+    let targets = transaction::defer(targets, certainty).filter(|it| !it.is_empty());
+    targets.map_or_else(Receipt::default, |targets| at_once(targets, certainty))
+}
+
+/// The same, even inside a transaction.
+pub(crate) fn at_once(targets: Targets, certainty: Certainty) -> Receipt {
     let mut announcement = Announcement::default();
     targets.iter().for_each(|target| target.announce(certainty, &mut announcement));
     step::run(targets.iter().map(|target| &**target as &dyn Write), certainty);
@@ -38,6 +42,7 @@ pub(in crate::engine) struct MethodWrite<B: Key, K: Key> {
     pub written: Written<B, K>,
     /// How long a write in doubt holds them.
     pub doubt_lasts: Nanos,
+    pub _intent: Option<Intent>,
 }
 
 pub(in crate::engine) enum Written<B: Key, K: Key> {

@@ -166,12 +166,12 @@ impl Store<'_> {
     #[inline(always)]
     fn add(&mut self, new: New<'_>, replaced: Option<u32>) -> u32 {
         let New { hash, key, value, retention, weight } = new;
-        let fresh_until = retention.lifetime.fresh_until();
+        let fresh_until = self.ledger.shown(retention.lifetime);
         let id = self.table.insert(NewEntry { hash, key, value, fresh_until }, replaced);
         let ledger = &mut *self.ledger;
         ledger.links.attach(id);
         ledger.weights.set(id, NonZeroU32::new(weight).filter(|_| weight > 1));
-        ledger.aging.set(id, Aging::of(retention.lifetime));
+        ledger.aging.set(id, Aging::of(retention.lifetime, fresh_until));
         ledger.expiry.note(id, retention.lifetime.discard_at);
         let totals = &mut ledger.totals[kind_of(retention.is_null) as usize];
         totals.slack -= u64::from(weight);

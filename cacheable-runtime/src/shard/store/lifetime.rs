@@ -69,7 +69,7 @@ impl Freshness {
     }
 }
 
-/// Kept only for entries that outlive their freshness, through `refresh` or `stale`.
+/// Kept only for entries that outlive the deadline which hits see: with `refresh`, `stale` or an audit.
 pub(crate) struct Aging {
     pub lifetime: Lifetime,
     refresh: Refresh,
@@ -94,9 +94,10 @@ fn pause(failures: &mut u8, first: Nanos, longest: Nanos) -> Nanos {
 }
 
 impl Aging {
+    /// `None` if the deadline that hits are `shown` says it all.
     #[inline]
-    pub fn of(lifetime: Lifetime) -> Option<Self> {
-        (lifetime.fresh_until() < lifetime.discard_at).then_some(Self {
+    pub fn of(lifetime: Lifetime, shown: Nanos) -> Option<Self> {
+        (shown < lifetime.discard_at).then_some(Self {
             lifetime,
             refresh: Refresh::Idle,
             refresh_job: 0,

@@ -76,10 +76,12 @@ pub(super) struct Ledger {
     expirations: u64,
     /// The end of the ids, and the number of entries, when memory was last given back.
     shrunk_to: (u32, usize),
+    /// Whether entries look expired to hits. Each then has its real lifetime in `aging`.
+    diverts_hits: bool,
 }
 
 impl Ledger {
-    pub fn new(capacity: &Capacity, links: Links) -> Self {
+    pub fn new(capacity: &Capacity, links: Links, diverts_hits: bool) -> Self {
         Self {
             totals: Default::default(),
             evictions: 0,
@@ -90,7 +92,14 @@ impl Ledger {
             aging: Column::default(),
             expirations: 0,
             shrunk_to: (0, 0),
+            diverts_hits,
         }
+    }
+
+    /// The deadline that hits are to see.
+    #[inline(always)]
+    fn shown(&self, lifetime: Lifetime) -> Nanos {
+        if self.diverts_hits { 0 } else { lifetime.fresh_until() }
     }
 }
 
@@ -144,7 +153,8 @@ impl Store<'_> {
     pub fn change_aging(&mut self, id: u32, change: impl FnOnce(&mut Aging)) {
         if let Some(aging) = self.ledger.aging.get_mut(id) {
             change(aging);
-            live(&self.table, id).fresh_until.store(aging.lifetime.fresh_until(), Relaxed);
+            let lifetime = aging.lifetime;
+            live(&self.table, id).fresh_until.store(self.ledger.shown(lifetime), Relaxed);
         }
     }
 

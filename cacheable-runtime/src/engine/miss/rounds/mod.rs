@@ -4,6 +4,7 @@
 //! does it wait for the keys that others are loading. So crossing batches cannot deadlock. A key
 //! that is still open after that goes into another round. Other nodes count as others.
 
+mod audit;
 mod parent;
 mod remote;
 
@@ -12,6 +13,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::pin::pin;
 
+use audit::Audits;
 use futures_lite::future::poll_once;
 use parent::Parent;
 
@@ -58,6 +60,7 @@ pub(crate) struct Miss<'a> {
     pub answers: Vec<(usize, AnyValue)>,
     /// The refreshes that another load has made needless.
     skipped: HashSet<usize>,
+    audits: Audits,
     method: &'a dyn AnyMethod,
     request: Request<'a>,
     loader: Loader,
@@ -74,11 +77,8 @@ pub(crate) struct Miss<'a> {
 
 impl<'a> Miss<'a> {
     pub fn new(method: &'a dyn AnyMethod, request: Request<'a>, is_background: bool) -> Self {
-        if !is_background {
-            method.core().meter.add(Counter::Misses, request.missing.len() as u64);
-        }
         let loader = Loader::new(true);
-        Self {
+        let mut miss = Self {
             query: None,
             loading: Vec::new(),
             tickets: Vec::new(),
@@ -87,6 +87,7 @@ impl<'a> Miss<'a> {
             unclaimed: Vec::new(),
             answers: Vec::new(),
             skipped: HashSet::new(),
+            audits: Audits::default(),
             method,
             timeout: request.options.timeout,
             parent: Parent::new(&request, loader.id, is_background),
@@ -100,7 +101,12 @@ impl<'a> Miss<'a> {
             has_started: false,
             waits_until: None,
             last_pause: 0,
+        };
+        if !is_background {
+            miss.set_hits_aside();
+            miss.meter().add(Counter::Misses, miss.request.missing.len() as u64);
         }
+        miss
     }
 
     fn meter(&self) -> &'a Meter {
@@ -151,6 +157,8 @@ impl<'a> Miss<'a> {
                 if let Err(failure) = self.after_wait(wanted, waited, errors, caller) {
                     return self.give_up(failure);
                 }
+            } else if self.start_audit() {
+                return Step::Load;
             } else {
                 self.parent.is_answered = true;
                 return Step::Done;
@@ -341,6 +349,9 @@ impl<'a> Miss<'a> {
     /// `value_at` gives the value of the nth of the `positions`, or `None` if that is not certain.
     pub fn succeed<'v>(&mut self, value_at: &dyn Fn(usize) -> Option<ValueRef<'v>>) {
         let mut query = self.query.take().expect("the step was `Load`");
+        if self.audits.is_running {
+            return self.finish_audit(query, value_at);
+        }
         let Self { tickets, request, loading, parent, .. } = self;
         query.succeed(tickets, &request.options, parent.trace(), value_at, |nth, value, inner| {
             request.at(loading[nth].0, |key| key.basis(value, inner))
@@ -358,6 +369,10 @@ impl<'a> Miss<'a> {
     /// each key has a stale value to stand in.
     pub fn fail(&mut self, shared: Option<Failure>) -> bool {
         let mut query = self.query.take().expect("the step was `Load`");
+        if self.audits.is_running {
+            self.fail_audit(query, shared);
+            return true;
+        }
         self.parent.spoil(query.quality());
         let stale = query.fail(&mut self.tickets, shared);
         self.cover(stale)

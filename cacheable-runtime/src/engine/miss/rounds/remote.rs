@@ -50,7 +50,10 @@ impl<'a> Miss<'a> {
             AfterFetch::Answer(value) if need == Need::Refresh => {
                 self.answers.push((position, value))
             }
-            AfterFetch::Answer(value) => self.answer(position, value, None),
+            AfterFetch::Answer(value) => {
+                self.answer(position, value, None);
+                self.sample_answer(position);
+            }
             // A caller has the old value to answer with.
             AfterFetch::Busy(_) if need == Need::Refresh && !self.is_background => {
                 self.skip(position)

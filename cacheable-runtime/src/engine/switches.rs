@@ -1,0 +1,96 @@
+//! Clearing methods and switching them off by name, which may come before their first call.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::write::{PatternWrite, Targets, as_one_step, at_once};
+use super::{AnyMethod, Context};
+use crate::pattern::Patterns;
+use crate::shard::step::Certainty;
+use crate::tier::Receipt;
+
+/// The names that have been cleared or switched, and whether each is off now.
+#[derive(Default)]
+pub(crate) struct Switches(Mutex<HashMap<String, bool>>);
+
+impl Switches {
+    pub fn is_off(&self, name: &str) -> bool {
+        self.0.lock().get(name) == Some(&true)
+    }
+
+    /// Lists a new method, which no call can have found yet. If its name has been cleared or
+    /// switched, it stays off until `Context::admit`.
+    pub(super) fn add(&self, method: Arc<dyn AnyMethod>) {
+        let (names, core) = (self.0.lock(), method.core());
+        core.is_off.fetch_or(names.contains_key(&core.meter.name), Relaxed);
+        core.context.sweeper.add(Arc::downgrade(&method), core.context.clock.now());
+    }
+}
+
+impl Context {
+    pub fn methods_named(&self, name: &str) -> Vec<Arc<dyn AnyMethod>> {
+        let mut methods = self.sweeper.methods();
+        methods.retain(|method| method.core().meter.name == name);
+        methods
+    }
+
+    pub fn clear_named(&self, name: &str) -> Receipt {
+        self.switches.0.lock().entry(name.into()).or_default();
+        as_one_step(self.clearing(name), Certainty::Finished)
+    }
+
+    /// It does not wait for a transaction, as hits would go on meanwhile.
+    pub fn switch_off(&self, name: &str) -> Receipt {
+        self.set_switch(name, true);
+        at_once(self.clearing(name), Certainty::Finished)
+    }
+
+    pub fn switch_on(&self, name: &str) -> Receipt {
+        if !self.switches.is_off(name) {
+            return Receipt::default();
+        }
+        // Other nodes may have filled Redis with what this one was switched off to avoid.
+        let receipt = at_once(self.clearing(name), Certainty::Finished);
+        self.set_switch(name, false);
+        receipt
+    }
+
+    /// Makes up for a clear that came before the method said what it is called in Redis.
+    pub fn admit(&self, method: Arc<dyn AnyMethod>) {
+        let core = method.core();
+        if !self.switches.0.lock().contains_key(&core.meter.name) {
+            return;
+        }
+        if core.has_tier {
+            self.write(&[core.calls.all(None)]);
+        }
+        let names = self.switches.0.lock();
+        core.is_off.store(self.disabled || names[&core.meter.name], Relaxed);
+    }
+
+    /// A load reads the flag under its shard's lock, so it either sees it or is cleared after it.
+    fn set_switch(&self, name: &str, is_off: bool) {
+        let mut names = self.switches.0.lock();
+        names.insert(name.into(), is_off);
+        for method in self.methods_named(name) {
+            method.core().is_off.store(self.disabled || is_off, Relaxed);
+        }
+    }
+
+    #[cfg_attr(not(feature = "redis"), expect(unused_mut))]
+    fn clearing(&self, name: &str) -> Targets {
+        let mut targets: Targets =
+            self.methods_named(name).into_iter().map(|method| method.clearing(0)).collect();
+        let mut unused = Patterns::new();
+        // Other nodes may have used it, and stored in Redis what they built on it.
+        #[cfg(feature = "redis")]
+        if targets.is_empty() && self.has_other_nodes() {
+            unused.push(crate::pattern::Calls::named(name).all(None));
+        }
+        targets.push(Box::new(PatternWrite::new(self, unused)));
+        targets
+    }
+}
