@@ -166,3 +166,15 @@ fn a_transaction_reads_its_writes_whether_the_feed_answers_or_it_is_cancelled() 
     assert_eq!(blog.write().now_or_never(), None);
     assert_eq!(read(), [3, 3]);
 }
+
+#[test]
+fn a_transaction_reads_its_writes_to_a_table_that_the_feed_lacks() {
+    let blog = Blog::new();
+    let vouch = || blog.sink.caught_up(blog.sink.mark(), ["comments"]);
+    vouch();
+    blog.page("ada");
+    let mut write = Box::pin(blog.write());
+    assert_eq!(write.as_mut().now_or_never(), None);
+    vouch();
+    assert_eq!((block_on(write), blog.page("ada")), (2, 2));
+}

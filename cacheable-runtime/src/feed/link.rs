@@ -194,10 +194,14 @@ impl Link {
     }
 
     pub(super) fn problems(&self) -> Vec<Problem> {
-        let Some(tables) = self.state.lock().tables.clone() else { return vec![Problem::Behind] };
-        let lacking =
-            self.cache.tables().into_iter().filter(|name| !tables.contains(&table_id(name)));
-        lacking.map(|name| Problem::LacksTable(name.into())).collect()
+        let Some(lacking) = self.lacking() else { return vec![Problem::Behind] };
+        lacking.into_iter().map(|name| Problem::LacksTable(name.into())).collect()
+    }
+
+    /// The tables that are read and not reported. `None` while the feed is behind.
+    fn lacking(&self) -> Option<Vec<&'static str>> {
+        let tables = self.state.lock().tables.clone()?;
+        Some(self.cache.tables().into_iter().filter(|it| !tables.contains(&table_id(it))).collect())
     }
 }
 
@@ -254,17 +258,20 @@ impl Wake for Watchdog {
 }
 
 /// Resolves once every feed in the process has passed a commit that has just been made. One that has
-/// not by then, or by the time that the receipt is dropped, has a gap.
+/// not by then, or by the time that the receipt is dropped, has a gap, and the tables that one lacks count
+/// as written.
 pub(crate) fn pass_commit() -> Receipt {
     struct Wait(Arc<Link>, Option<u64>);
 
     impl Wait {
         fn end(&mut self) -> Receipt {
-            match self.1.take() {
-                Some(ticket) if !self.0.has_passed(ticket) => self.0.write_everything(),
-                // What the feed has brought is to reach the other nodes too.
-                _ => self.0.cache.fleet().map(Fleet::confirm).unwrap_or_default(),
-            }
+            let (link, Some(ticket)) = (&self.0, self.1.take()) else { return Receipt::default() };
+            let Some(lacking) = link.lacking().filter(|_| link.has_passed(ticket)) else {
+                return link.write_everything();
+            };
+            link.write(&Vec::from_iter(lacking.into_iter().map(table_id).map(Pattern::of)));
+            // What the feed has brought is to reach the other nodes too.
+            link.cache.fleet().map(Fleet::confirm).unwrap_or_default()
         }
     }
 
