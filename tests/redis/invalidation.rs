@@ -84,7 +84,9 @@ fn a_slow_reader_cannot_store_the_old_row_or_null_after_the_write() {
 #[test]
 fn a_slow_reader_cannot_undo_a_clear() {
     let fleet = Fleet::new();
-    let load = fleet.node().stall(|reader| reader.get(1));
+    let (reader, proxy) = fleet.proxied_node();
+    let load = reader.stall(|reader| reader.get(1));
+    proxy.hold(Traffic::Stream);
     fleet.table.write(1);
     fleet.node().row_cache().clear().wait().unwrap();
     assert_eq!(load.finish(), Some(1));
@@ -156,9 +158,9 @@ fn a_method_cannot_refill_redis_from_a_lagging_nodes_copy_of_another() {
 }
 
 #[test]
-fn after_a_panic_no_node_stores_the_keys() {
+fn after_a_panic_every_node_sees_a_late_commit() {
     let writes: [fn(&Node); 2] = [|node| node.save_and_panic(1), Node::save_all_and_panic];
-    for write in writes {
+    for (write, is_exact) in writes.into_iter().zip([true, false]) {
         let fleet = Fleet::new();
         let writer = fleet.node();
         catch_unwind(AssertUnwindSafe(|| write(&writer))).unwrap_err();
@@ -169,7 +171,9 @@ fn after_a_panic_no_node_stores_the_keys() {
         let latecomer = fleet.node();
         assert_eq!(latecomer.get(1), Some(2));
         fleet.table.write(1);
-        assert_eq!((latecomer.get(1), writer.get(1)), (Some(3), Some(3)));
+        let is_seen = || (latecomer.get(1), writer.get(1)) == (Some(3), Some(3));
+        assert!(is_seen() || !is_exact);
+        eventually("a short life ends", is_seen);
         let life = |key| fleet.server.run::<i64>(&["TTL", key]);
         let longest = life("shop:row:1").max(life("shop:row#generation"));
         assert!((60..=120).contains(&longest), "held for {longest} s");

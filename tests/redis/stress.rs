@@ -70,7 +70,8 @@ fn version_in(label: Option<String>) -> Option<u32> {
 fn operate(node: &Node, written: &[AtomicU32], random: &mut fastrand::Rng) -> bool {
     let id = random.u32(1..=ROWS);
     let floor = Some(written[id as usize].load(SeqCst));
-    match random.u32(..100) {
+    let kind = random.u32(..100);
+    let is_stale = match kind {
         0..8 => {
             let version = node.save_in_any_way(id, random.u8(..4));
             written[id as usize].fetch_max(version, SeqCst);
@@ -92,7 +93,11 @@ fn operate(node: &Node, written: &[AtomicU32], random: &mut fastrand::Rng) -> bo
         75..85 => node.view(random.u32(..2), id) < floor.max(node.table.confirmed(id)),
         55..65 => node.rows(&[random.u32(1..=ROWS), id]).unwrap().remove(&id) < floor,
         _ => node.get(id) < floor,
+    };
+    if is_stale {
+        eprintln!("operation {kind} read an old version of row {id}");
     }
+    is_stale
 }
 
 fn obey(node: &Node, order: &str) -> String {
@@ -240,7 +245,13 @@ fn no_read_is_stale_through_a_sentinel_failover() {
     stress.round("master killed", |more_writes| {
         // Redis may lose what its replica has not been sent, and `ttl` is then the bound.
         group.master.run::<()>(&["CLIENT", "PAUSE", "60000", "WRITE"]);
-        group.master.run::<()>(&["WAIT", "1", "0"]);
+        let offset = |server: &RedisServer| {
+            let info: String = server.run(&["INFO", "replication"]);
+            info.lines()
+                .find_map(|line| line.strip_prefix("master_repl_offset:")?.parse::<u64>().ok())
+        };
+        let sent = offset(&group.master);
+        eventually("the replica has it all", || offset(&group.replica) >= sent);
         more_writes();
         group.master.kill();
         eventually("all have moved", || {

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 use crate::blog::{Post, cache_with, schema};
 use crate::postgres_server::Postgres;
+use crate::redis_server::eventually;
 use crate::setup::only_problem;
-use crate::wait::eventually;
 
 #[test]
 fn no_message_has_the_password() {

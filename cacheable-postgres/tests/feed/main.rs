@@ -5,11 +5,10 @@ mod connecting;
 mod outages;
 #[path = "../../../tests/support/postgres_server.rs"]
 mod postgres_server;
+#[path = "../../../tests/support/redis_server.rs"]
+mod redis_server;
 mod rows;
 mod schema;
 mod setup;
 mod stress;
 mod transactions;
-#[allow(dead_code, reason = "only some of it is used here")]
-#[path = "../../../tests/support/wait.rs"]
-mod wait;

@@ -7,7 +7,7 @@ use cacheable_postgres::{Feed, ProblemKind};
 
 use crate::blog::{Blog, cache_with, connect, schema};
 use crate::postgres_server::Postgres;
-use crate::wait::eventually;
+use crate::redis_server::eventually;
 
 const MAX_LAG: Duration = Duration::from_secs(1);
 

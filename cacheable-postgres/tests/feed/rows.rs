@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::blog::{Blog, COLUMNS, PUBLISH, ROWS, schema};
 use crate::postgres_server::Postgres;
-use crate::wait::eventually;
+use crate::redis_server::eventually;
 
 const FULL: &str = "ALTER TABLE posts REPLICA IDENTITY FULL;";
 

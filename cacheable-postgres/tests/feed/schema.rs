@@ -6,7 +6,7 @@ use cacheable_postgres::ProblemKind;
 
 use crate::blog::{Blog, COLUMNS, PUBLISH, ROWS, connect, schema};
 use crate::postgres_server::Postgres;
-use crate::wait::eventually;
+use crate::redis_server::eventually;
 
 #[test]
 fn a_migration_writes_the_table() {

@@ -3,19 +3,18 @@
 //! Each row has a counter that only grows. A check reads the counters from the server, catches up,
 //! and then must get no lower one from the cache. `COMPARISONS=1000000` makes it a long run.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, thread};
 
 use cacheable_postgres::Feed;
-use cacheable_runtime::{Cache, Table, cacheable};
+use cacheable_runtime::{Cache, Redis, Table, cacheable};
 use postgres::types::Type;
 use postgres::{Client, Error, NoTls};
 
-use crate::blog::cache_with;
 use crate::postgres_server::Postgres;
-use crate::wait::eventually;
+use crate::redis_server::{RedisServer, eventually};
 
 const ROWS: i32 = 200;
 const KILLS_PER_MILLION: u64 = 40;
@@ -27,7 +26,7 @@ struct Counter {
     shelf: i32,
 }
 
-#[cacheable(cache = cache, skip(cache, db), reads(Counter { id }), ttl = "1h")]
+#[cacheable(cache = cache, skip(cache, db), reads(Counter { id }), ttl = "1h", remote = "counter")]
 fn counter(cache: &Cache, db: &mut Client, id: i32) -> Result<i64, Error> {
     Ok(db.query_typed("SELECT n FROM counters WHERE id = $1", &[(&id, Type::INT4)])?[0].get(0))
 }
@@ -38,6 +37,46 @@ fn on_shelf(cache: &Cache, db: &mut Client, shelf: i32) -> Result<Vec<(i32, i64)
     let rows =
         db.query_typed("SELECT id, n FROM counters WHERE shelf = $1", &[(&shelf, Type::INT4)])?;
     Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+}
+
+struct Node {
+    feed: Feed,
+    cache: Cache,
+}
+
+impl Node {
+    fn new(url: &str, redis: Option<&Redis>) -> Arc<Self> {
+        let feed = Feed::open(url).unwrap().table::<Counter>();
+        // Settling would hide a missed change.
+        let builder = Cache::builder().feed(&feed).settle(Duration::ZERO);
+        let cache = match redis {
+            Some(redis) => builder.redis(redis, "counters").build(),
+            None => builder.build(),
+        };
+        Arc::new(Self { feed, cache })
+    }
+
+    fn is_reader(&self) -> bool {
+        self.feed.as_ref().is_reader()
+    }
+
+    fn hits(&self) -> u64 {
+        self.cache.stats().iter().map(|(_, stats)| stats.hits + stats.remote_hits).sum()
+    }
+}
+
+fn server_with_counters() -> Postgres {
+    let server = Postgres::start();
+    server.run(&format!(
+        "CREATE TABLE counters (id int PRIMARY KEY, shelf int, n bigint);
+         ALTER TABLE counters REPLICA IDENTITY FULL; CREATE PUBLICATION cacheable FOR TABLE counters;
+         INSERT INTO counters SELECT id, id / 10, 0 FROM generate_series(0, {ROWS} - 1) id"
+    ));
+    server
+}
+
+fn open(redis: &RedisServer) -> Redis {
+    Redis::open(&format!("{}?timeout_ms=5000", redis.url())).unwrap()
 }
 
 #[derive(Default)]
@@ -76,7 +115,7 @@ impl Run {
         Ok(())
     }
 
-    fn check(&self, feed: &Feed, cache: &Cache, db: &mut Client) -> Result<(), Error> {
+    fn check(&self, Node { feed, cache }: &Node, db: &mut Client) -> Result<(), Error> {
         let rows = db.query("SELECT n FROM counters ORDER BY id", &[])?;
         if feed.catch_up().wait().is_err() {
             return Ok(());
@@ -108,46 +147,72 @@ impl Drop for End<'_> {
     }
 }
 
-#[test]
-fn no_read_after_catch_up_is_older_than_a_commit_before_it() {
+fn stress(nodes: usize, redis: Option<&Redis>) {
     let wanted = env::var("COMPARISONS").map_or(20_000, |number| number.parse().unwrap());
-    let kills = (wanted * KILLS_PER_MILLION / 1_000_000).max(3);
-    let mut server = Postgres::start();
-    server.run(&format!(
-        "CREATE TABLE counters (id int PRIMARY KEY, shelf int, n bigint);
-         ALTER TABLE counters REPLICA IDENTITY FULL; CREATE PUBLICATION cacheable FOR TABLE counters;
-         INSERT INTO counters SELECT id, id / 10, 0 FROM generate_series(0, {ROWS} - 1) id"
-    ));
-    let (url, run) = (server.url(), Run::default());
-    let feed = Feed::open(&url).unwrap().table::<Counter>();
-    let cache = cache_with(&feed);
+    let kills = (wanted * KILLS_PER_MILLION / 1_000_000).max(4);
+    let mut server = server_with_counters();
+    let (url, run, mut hits) = (server.url(), Run::default(), 0);
+    let nodes = Mutex::new(Vec::from_iter((0..nodes).map(|_| Node::new(&url, redis))));
+    let any_node = || fastrand::choice(nodes.lock().unwrap().iter()).cloned().unwrap();
 
     thread::scope(|scope| {
         let _end = End(&run);
         for _ in 0..2 {
             scope.spawn(|| run.repeat(&url, |db| run.write(db)));
-            scope.spawn(|| run.repeat(&url, |db| run.check(&feed, &cache, db)));
+            scope.spawn(|| run.repeat(&url, |db| run.check(&any_node(), db)));
         }
         let terminate = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                          WHERE application_name = 'cacheable' AND backend_type";
         for stage in 0..=kills {
             let goal = wanted * (stage + 1) / (kills + 1);
             eventually("the checks go on", || run.comparisons.load(Relaxed) >= goal);
-            match stage % 3 {
+            match stage % 4 {
                 _ if stage == kills => {}
                 0 => drop(server.run(&format!("{terminate} = 'walsender'"))),
                 1 => drop(server.run(&format!("{terminate} = 'client backend'"))),
-                _ => {
+                2 => {
                     server.kill();
                     server.restart();
+                }
+                _ => {
+                    for reader in nodes.lock().unwrap().iter_mut().filter(|it| it.is_reader()) {
+                        hits += std::mem::replace(reader, Node::new(&url, redis)).hits();
+                    }
                 }
             }
         }
     });
 
     let (comparisons, commits) = (run.comparisons.into_inner(), run.commits.into_inner());
-    let loads = counter_cache(&cache).stats().loads + on_shelf_cache(&cache).stats().loads;
-    println!("{comparisons} comparisons, {loads} loads, {commits} commits, {kills} kills");
+    hits += nodes.lock().unwrap().iter().map(|node| node.hits()).sum::<u64>();
+    println!("{comparisons} comparisons, {hits} hits, {commits} commits, {kills} kills");
     assert_eq!(run.wrong.into_inner().unwrap(), [""; 0]);
-    assert!(commits > 20 && loads < comparisons * 9 / 10, "the run proved little");
+    assert!(commits > 20 && hits > comparisons / 10, "the run proved little");
+}
+
+#[test]
+fn no_read_after_catch_up_is_older_than_a_commit_before_it() {
+    stress(1, None);
+}
+
+#[test]
+fn nor_is_one_on_any_node_of_a_fleet() {
+    let redis = RedisServer::start();
+    stress(3, Some(&open(&redis)));
+}
+
+#[test]
+fn fifty_nodes_need_one_slot() {
+    let (server, redis) = (server_with_counters(), RedisServer::start());
+    let (url, redis) = (server.url(), open(&redis));
+    let nodes = Vec::from_iter((0..50).map(|_| Node::new(&url, Some(&redis))));
+    let mut db = Client::connect(&url, NoTls).unwrap();
+    for version in 0..2 {
+        for node in &nodes {
+            node.feed.catch_up().wait().unwrap();
+            assert_eq!(counter(&node.cache, &mut db, 1).unwrap(), version);
+        }
+        server.run("UPDATE counters SET n = n + 1");
+    }
+    assert_eq!(db.query("SELECT FROM pg_replication_slots", &[]).unwrap().len(), 1);
 }

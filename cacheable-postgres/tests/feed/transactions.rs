@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::blog::{Blog, connect, schema};
 use crate::postgres_server::Postgres;
-use crate::wait::eventually;
+use crate::redis_server::eventually;
 
 #[test]
 fn a_commit_that_waits_for_a_standby_is_passed_on_when_it_becomes_visible() {

@@ -240,9 +240,10 @@ impl Namespace {
             return change.targets.iter().flat_map(each).collect();
         };
         // A key that is hashed by its address, as an interned one may be, is known only by its text.
-        patterns.extend(change.targets.iter().filter_map(of_target).flatten());
-        patterns.sort_unstable();
-        patterns.dedup();
+        let key_of = |call: &Pattern| (call.method(), call.key_column(), call.values().last());
+        let named: BTreeSet<_> = patterns.iter().map(key_of).collect();
+        let calls = change.targets.iter().filter_map(of_target).flatten();
+        patterns.extend(calls.filter(|call| !named.contains(&key_of(call))));
         patterns
     }
 
