@@ -101,6 +101,11 @@ impl Run {
     }
 
     fn write(&self, db: &mut Client) -> Result<(), Error> {
+        // So that most reads are hits, which are what can be wrong.
+        if self.commits.load(Relaxed) * 10 > self.comparisons.load(Relaxed) {
+            thread::sleep(Duration::from_millis(1));
+            return Ok(());
+        }
         let (id, shelf) = (fastrand::i32(0..ROWS), fastrand::i32(0..ROWS / 10));
         db.batch_execute(&match fastrand::u8(0..4) {
             0 => format!(
@@ -110,8 +115,6 @@ impl Run {
             _ => format!("UPDATE counters SET n = n + 1, shelf = {shelf} WHERE id = {id}"),
         })?;
         self.commits.fetch_add(1, Relaxed);
-        // So that most reads are hits, which are what can be wrong.
-        thread::sleep(Duration::from_millis(1));
         Ok(())
     }
 
