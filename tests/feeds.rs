@@ -178,3 +178,13 @@ fn a_transaction_reads_its_writes_to_a_table_that_the_feed_lacks() {
     vouch();
     assert_eq!((block_on(write), blog.page("ada")), (2, 2));
 }
+
+#[test]
+fn a_namesake_in_another_schema_does_not_cover_a_table() {
+    let blog = Blog::new();
+    blog.page("ada");
+    blog.sink.caught_up(blog.sink.mark(), ["archive.posts"]);
+    assert_eq!(blog.sink.problems(), [Problem::LacksTable("posts".into())]);
+    blog.sink.caught_up(blog.sink.mark(), ["archive.posts", "\"Posts\""]);
+    assert_eq!(blog.sink.problems(), []);
+}

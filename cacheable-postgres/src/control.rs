@@ -1,5 +1,7 @@
 //! The ordinary connection beside the stream, which asks what the stream cannot say.
 
+use std::time::Duration;
+
 use pgwire_replication::Lsn;
 use postgres_protocol::escape::escape_literal;
 
@@ -110,6 +112,18 @@ impl Control {
             [rows] if rows.is_empty() => Err(Problem::connection("the URL led to two servers")),
             _ => Ok(()),
         }
+    }
+
+    /// Returns once the write transactions that are open now have ended.
+    pub async fn wait_for_writers(&mut self) -> Result<()> {
+        let (mut writers, mut pause) = (self.writers().await?, Duration::from_millis(1));
+        while !writers.is_empty() {
+            tokio::time::sleep(pause).await;
+            let snapshot = self.snapshot().await?;
+            writers.retain(|&xid| !snapshot.has_ended(xid));
+            pause = Duration::from_millis(100).min(pause * 2);
+        }
+        Ok(())
     }
 }
 

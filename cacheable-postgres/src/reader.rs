@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{future, io, thread};
+use std::{io, thread};
 
 use cacheable_runtime::feed::Sink;
 use futures_lite::FutureExt;
@@ -91,9 +91,16 @@ impl Reader {
             let message = "the feed's slot waits for transactions that were open when it connected; \
                            they are the oldest with a `backend_xid` in `pg_stat_activity`";
             self.fail(Problem::new(ProblemKind::Behind, message), began);
-            future::pending().await
+            loop {
+                self.sink.keep_reading();
+                sleep(SLOW_SLOT).await;
+            }
         };
-        let stream = Stream::open(&self.address, &control.role, &settings.publication);
+        let stream = async {
+            // A server that is making a slot does not notice that its client has gone.
+            control.wait_for_writers().await?;
+            Stream::open(&self.address, &control.role, &settings.publication).await
+        };
         let stream = stream.or(explain_delay).await?;
         Session::start(&self.sink, settings, &self.status, control, stream).await?.run().await
     }

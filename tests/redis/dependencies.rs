@@ -279,3 +279,15 @@ fn long_messages_shorten_the_stream_only_once_it_is_full() {
     // Each takes 60,000 bytes once escaped.
     assert!((1_100..1_120).contains(&length_after(1_200)));
 }
+
+#[test]
+fn a_node_that_never_called_a_method_clears_it_by_name() {
+    let fleet = Fleet::new();
+    let reader = fleet.node();
+    reader.page(1);
+    fleet.wait_for_fill("shop:page:1");
+    fleet.table.write(1);
+    fleet.cache().method("Node::found").clear().wait().unwrap();
+    reader.catch_up();
+    assert_eq!((fleet.node().page(1), reader.page(1)), (Some(2), Some(2)));
+}

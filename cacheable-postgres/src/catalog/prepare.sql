@@ -49,7 +49,15 @@ SELECT place, attname, format_type(atttypid, NULL),
     (SELECT proname FROM pg_type t JOIN pg_proc p ON p.oid = typoutput WHERE t.oid = atttypid),
     (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation),
     attgenerated <> '',
-    concat(a.xmin, ' ', (SELECT sum(xmin::text::bigint) FROM pg_enum WHERE enumtypid = atttypid)) AS version
+    concat(a.xmin, ' ', (
+        -- An enum can be inside arrays and domains.
+        WITH RECURSIVE inside (oid) AS (
+            SELECT atttypid
+            UNION
+            SELECT greatest(typelem, typbasetype) FROM inside JOIN pg_type USING (oid)
+        )
+        SELECT sum(e.xmin::text::bigint) FROM inside JOIN pg_enum e ON enumtypid = inside.oid
+    )) AS version
 FROM ({roots}) roots JOIN pg_attribute a ON attrelid = roots.oid
 WHERE attnum > 0 AND NOT attisdropped
 ORDER BY place, attrelid, attnum

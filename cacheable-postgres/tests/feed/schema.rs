@@ -155,3 +155,18 @@ fn open_transactions_and_their_locks_hide_nothing_and_hold_up_nothing() {
     blog.catch_up();
     assert_eq!(blog.title(1), "rewritten");
 }
+
+#[test]
+fn a_renamed_label_is_seen_inside_an_array_or_a_domain() {
+    #[cacheable_runtime::cacheable(cache = blog.cache, skip(blog), reads(crate::blog::Post {}))]
+    fn label(blog: &Blog) -> String {
+        blog.get("SELECT label::text FROM posts WHERE id = 1", &[]).unwrap().unwrap()
+    }
+    for column in ["mood[] DEFAULT '{glad}'", "feeling DEFAULT 'glad'"] {
+        let types = "CREATE TYPE mood AS ENUM ('glad'); CREATE DOMAIN feeling AS mood";
+        let blog = Blog::new(&schema(&format!("{types}; ALTER TABLE posts ADD label {column}")));
+        label(&blog);
+        blog.write("ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'");
+        assert!(label(&blog).contains("happy"), "{column}");
+    }
+}

@@ -219,3 +219,19 @@ fn fifty_nodes_need_one_slot() {
     }
     assert_eq!(db.query("SELECT FROM pg_replication_slots", &[]).unwrap().len(), 1);
 }
+
+#[test]
+fn a_long_transaction_keeps_one_reader_waiting_without_a_slot() {
+    let (server, redis) = (server_with_counters(), RedisServer::start());
+    let (url, redis) = (server.url(), open(&redis));
+    let [mut db, mut long] = [(); 2].map(|()| Client::connect(&url, NoTls).unwrap());
+    long.batch_execute("BEGIN; UPDATE counters SET n = 1").unwrap();
+    let feed = Feed::open(&url).unwrap().table::<Counter>().max_lag(Duration::from_secs(1));
+    let _cache = Cache::builder().feed(&feed).redis(&redis, "counters").build();
+    let is_waiting = || feed.problems().iter().any(|it| it.to_string().contains("backend_xid"));
+    eventually("it says why it waits", is_waiting);
+    assert!(feed.catch_up_within(Duration::from_secs(3)).wait().is_err() && is_waiting());
+    assert_eq!(db.query("SELECT FROM pg_replication_slots", &[]).unwrap().len(), 0);
+    long.batch_execute("COMMIT").unwrap();
+    feed.catch_up().wait().unwrap();
+}

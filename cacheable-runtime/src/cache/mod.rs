@@ -157,9 +157,7 @@ impl Cache {
         item_type: ItemType,
     ) -> ArcRef<'_, Method<B, K>> {
         let context = &self.0.context;
-        let method = self.0.by_site.get_or_insert(site, || Method::new(setup, item_type, context));
-        context.admit(method.to_arc());
-        method
+        self.0.by_site.get_or_insert(site, || Method::new(setup, item_type, context))
     }
 }
 

@@ -55,6 +55,8 @@ pub(crate) struct Core {
     pub(super) compare: Option<Compare>,
     pub(super) scoping: Scoping,
     pub(super) calls: Calls,
+    /// What a node that has not called it, and so does not know its `remote` name, clears it by.
+    pub(super) alias: Option<Calls>,
     pub(super) key_column: KeyColumn,
 }
 
@@ -117,7 +119,7 @@ impl<B: Key, K: Key> Method<B, K> {
     pub fn new(setup: Setup<B, K>, item_type: ItemType, context: &Context) -> Arc<Self> {
         let method = Arc::new_cyclic(|this: &Weak<Self>| {
             let tier = setup.tier(this.clone(), context);
-            let (calls, key_column) = setup.identity(context);
+            let (calls, alias, key_column) = setup.identity(context);
             let meter = Meter::new(setup.name, context.clock.clone(), context.alerts.clone());
             let (threads, tracker) = (Arc::clone(&meter.threads), Arc::clone(&context.tracker));
             let schema = setup.schema.as_ref();
@@ -146,6 +148,7 @@ impl<B: Key, K: Key> Method<B, K> {
                     compare: setup.compare,
                     scoping: setup.scoping,
                     calls,
+                    alias,
                     key_column,
                 },
                 schema: setup.schema.map(|schema| Box::new(schema) as _),

@@ -49,9 +49,9 @@ impl<B: Key, K: Key> Setup<B, K> {
         self.schema.get_or_insert(empty)
     }
 
-    /// What its calls go by: a name that other nodes know, or else a number of its own.
+    /// What its calls go by: a name that other nodes know, or else a number of its own. Then its `alias`.
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-    pub(super) fn identity(&self, context: &Context) -> (Calls, KeyColumn) {
+    pub(super) fn identity(&self, context: &Context) -> (Calls, Option<Calls>, KeyColumn) {
         static METHODS: AtomicU32 = AtomicU32::new(0);
         #[cfg(feature = "redis")]
         if let Some(namespace) = &context.namespace {
@@ -59,12 +59,16 @@ impl<B: Key, K: Key> Setup<B, K> {
                 Some(_) => (std::any::type_name::<(B, K)>(), typeid::of::<(B, K)>()),
                 None => (std::any::type_name::<K>(), typeid::of::<K>()),
             };
-            let calls =
-                self.sharing.as_ref().map_or_else(|| Calls::named(&self.name), |it| it.calls());
-            namespace.add_method(calls);
-            return (calls, KeyColumn::new(type_name, type_id, self.key_names));
+            let by_label = Calls::named(&self.name);
+            let calls = self.sharing.as_ref().map_or(by_label, |it| it.calls());
+            [calls, by_label].into_iter().for_each(|calls| namespace.add_method(calls));
+            return (
+                calls,
+                Some(by_label).filter(|it| it.method != calls.method),
+                KeyColumn::new(type_name, type_id, self.key_names),
+            );
         }
-        (Calls { method: METHODS.fetch_add(1, Relaxed) }, KeyColumn::LOCAL)
+        (Calls { method: METHODS.fetch_add(1, Relaxed) }, None, KeyColumn::LOCAL)
     }
 
     pub fn tenant(mut self, tenant: TenantOf<B, K>) -> Self {
@@ -128,6 +132,7 @@ impl<B: Key, K: Key> Method<B, K> {
         let mut patterns = self.reads(key, value);
         if self.core.is_indexed {
             patterns.push(self.call(key));
+            patterns.extend(self.core.alias.map(Calls::none));
         }
         patterns
     }

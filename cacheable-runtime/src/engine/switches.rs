@@ -1,6 +1,6 @@
 //! Clearing methods and switching them off by name, which may come before their first call.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,20 +12,19 @@ use crate::pattern::Patterns;
 use crate::shard::step::Certainty;
 use crate::tier::Receipt;
 
-/// The names that have been cleared or switched, and whether each is off now.
+/// The names that are off.
 #[derive(Default)]
-pub(crate) struct Switches(Mutex<HashMap<String, bool>>);
+pub(crate) struct Switches(Mutex<HashSet<String>>);
 
 impl Switches {
     pub fn is_off(&self, name: &str) -> bool {
-        self.0.lock().get(name) == Some(&true)
+        self.0.lock().contains(name)
     }
 
-    /// Lists a new method, which no call can have found yet. If its name has been cleared or
-    /// switched, it stays off until `Context::admit`.
+    /// Lists a new method, which no call can have found yet.
     pub(super) fn add(&self, method: Arc<dyn AnyMethod>) {
         let (names, core) = (self.0.lock(), method.core());
-        core.is_off.fetch_or(names.contains_key(&core.meter.name), Relaxed);
+        core.is_off.fetch_or(names.contains(&core.meter.name), Relaxed);
         core.context.sweeper.add(Arc::downgrade(&method), core.context.clock.now());
     }
 }
@@ -38,7 +37,6 @@ impl Context {
     }
 
     pub fn clear_named(&self, name: &str) -> Receipt {
-        self.switches.0.lock().entry(name.into()).or_default();
         as_one_step(self.clearing(name), Certainty::Finished)
     }
 
@@ -58,23 +56,13 @@ impl Context {
         receipt
     }
 
-    /// Makes up for a clear that came before the method said what it is called in Redis.
-    pub fn admit(&self, method: Arc<dyn AnyMethod>) {
-        let core = method.core();
-        if !self.switches.0.lock().contains_key(&core.meter.name) {
-            return;
-        }
-        if core.has_tier {
-            self.write(&[core.calls.all(None)]);
-        }
-        let names = self.switches.0.lock();
-        core.is_off.store(self.disabled || names[&core.meter.name], Relaxed);
-    }
-
     /// A load reads the flag under its shard's lock, so it either sees it or is cleared after it.
     fn set_switch(&self, name: &str, is_off: bool) {
         let mut names = self.switches.0.lock();
-        names.insert(name.into(), is_off);
+        match is_off {
+            true => names.insert(name.into()),
+            false => names.remove(name),
+        };
         for method in self.methods_named(name) {
             method.core().is_off.store(self.disabled || is_off, Relaxed);
         }

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::{Problem, Sink};
 use crate::dependency::{Coverage, Tracker};
-use crate::pattern::{ANY_TABLE, Pattern, TableId, table_id};
-use crate::tier::{Fleet, FleetMark, Receipt, Relayed};
+use crate::pattern::{ANY_TABLE, Pattern, TableId, loose_hash, table_id};
+use crate::tier::{Fleet, FleetMark, Receipt, Relayed, Reported};
 use crate::time::{Alarm, Clock, Nanos, SECOND, nanos};
 
 /// How long a transaction waits for a feed that is not yet known to be behind.
@@ -36,6 +36,8 @@ pub(crate) struct Link {
 struct State {
     /// `None` if another node reads the feed.
     reader_since: Option<Nanos>,
+    /// When the feed last said that no other node would do better.
+    kept_at: Nanos,
     /// The reader before this one may have stopped anywhere.
     owes_gap: bool,
     /// Each wait has a ticket. These are the last that was issued, marked and passed.
@@ -57,12 +59,17 @@ pub(super) struct Mark {
     in_fleet: Option<FleetMark>,
 }
 
+pub(super) fn describe(table: &str) -> Reported {
+    [table_id(table), loose_hash(0, table.replace(['"', '`'], "")) as u32]
+}
+
 impl Link {
     pub(super) fn new(sink: Sink, cache: Box<dyn Fed>) -> Arc<Self> {
         let (max_lag, alarm) = (nanos(sink.max_lag()), cache.tracker().clock.alarm());
         cache.tracker().set_coverage(Coverage { max_lag, tables: None });
         let state = State {
             reader_since: cache.fleet().is_none().then_some(0),
+            kept_at: 0,
             owes_gap: false,
             asked: 0,
             marked: 0,
@@ -81,6 +88,10 @@ impl Link {
 
     pub(super) fn is_reader(&self) -> bool {
         self.state.lock().reader_since.is_some()
+    }
+
+    pub(super) fn keep_reading(&self) {
+        self.state.lock().kept_at = self.cache.tracker().clock.now();
     }
 
     pub(super) fn write(&self, patterns: &[Pattern]) {
@@ -129,7 +140,7 @@ impl Link {
         caught_up_at.saturating_add(self.max_lag / 5 * 3)
     }
 
-    pub(super) fn caught_up(self: &Arc<Self>, mark: Mark, tables: &[TableId]) {
+    pub(super) fn caught_up(self: &Arc<Self>, mark: Mark, tables: &[Reported]) {
         let state = self.state.lock();
         // Changes stop coming here when another node takes over, so an older mark says nothing.
         if state.reader_since.is_none_or(|since| mark.time < since) {
@@ -148,7 +159,11 @@ impl Link {
             .for_each(|(fleet, mark)| fleet.vouch(mark, tables));
     }
 
-    fn advance(self: &Arc<Self>, mark: Mark, tables: &[TableId]) {
+    fn advance(self: &Arc<Self>, mark: Mark, reported: &[Reported]) {
+        let mut lacking = Vec::from_iter(self.cache.tables().into_iter().map(describe));
+        lacking.retain(|table| !reported.contains(table));
+        let tables = reported.iter().map(|&[id, _]| id);
+        let tables = Vec::from_iter(tables.filter(|&id| lacking.iter().all(|it| it[0] != id)));
         let mut state = self.state.lock();
         let at = mark.time.max(state.caught_up_at.unwrap_or(0));
         let waker = Waker::from(Arc::new(Watchdog(Arc::downgrade(self))));
@@ -156,7 +171,7 @@ impl Link {
         let mut lost = Vec::new();
         let is_in_time = state.alarm.arm(self.behind_at(at), &waker);
         if is_in_time {
-            let before = state.tables.replace(tables.to_vec()).into_iter().flatten();
+            let before = state.tables.replace(tables.clone()).into_iter().flatten();
             lost.extend(before.filter(|table| !tables.contains(table)).map(Pattern::of));
             self.cache
                 .tracker()
@@ -219,8 +234,9 @@ impl Relayed for Link {
 
     fn lags(&self) -> u64 {
         let (state, now) = (self.state.lock(), self.cache.tracker().clock.now());
-        let since =
-            state.reader_since.map_or(now, |since| since.max(state.caught_up_at.unwrap_or(0)));
+        let since = state
+            .reader_since
+            .map_or(now, |since| since.max(state.kept_at).max(state.caught_up_at.unwrap_or(0)));
         now.saturating_sub(since) / self.max_lag.max(SECOND)
     }
 
@@ -237,7 +253,7 @@ impl Relayed for Link {
         }
     }
 
-    fn vouched(self: Arc<Self>, ticket: u64, age: Nanos, tables: &[TableId]) {
+    fn vouched(self: Arc<Self>, ticket: u64, age: Nanos, tables: &[Reported]) {
         let time = self.cache.tracker().clock.now().saturating_sub(age);
         self.advance(Mark { ticket, time, in_fleet: None }, tables);
     }

@@ -162,6 +162,12 @@ impl Sink {
         self.until(NEVER, || self.is_reader() == wanted).await;
     }
 
+    /// Says that the feed is waiting for something that any node would have to wait for. A reader that
+    /// neither says so nor catches up for twice `max_lag` lets another node try.
+    pub fn keep_reading(&self) {
+        self.readers().for_each(|link| link.keep_reading());
+    }
+
     /// Invalidates what reads the rows. Their commit must be visible to queries by now.
     pub fn changed(&self, rows: Rows) {
         self.readers().for_each(|link| link.write(&rows.0));
@@ -189,8 +195,9 @@ impl Sink {
     }
 
     /// Says that every change to these tables that was committed before the mark has been passed on.
+    /// Name them as their `Table`s do.
     pub fn caught_up<'a>(&self, mark: Mark, tables: impl IntoIterator<Item = &'a str>) {
-        let tables: Vec<_> = tables.into_iter().map(table_id).collect();
+        let tables: Vec<_> = tables.into_iter().map(link::describe).collect();
         for (link, mark) in mark.0 {
             link.upgrade().inspect(|link| link.caught_up(mark, &tables));
         }

@@ -118,7 +118,7 @@ impl Limits {
             return None;
         };
         permit.pass_breaker().ok()?;
-        self.0.rate.as_ref().is_none_or(|rate| rate.try_book()).then_some(permit)
+        self.0.rate.as_ref().is_none_or(|rate| rate.try_book_spare()).then_some(permit)
     }
 }
 

@@ -30,9 +30,18 @@ impl Rate {
     }
 
     pub fn try_book(&self) -> bool {
+        self.try_book_within(self.burst)
+    }
+
+    /// Leaves half of a burst to the loads that cannot be done without.
+    pub fn try_book_spare(&self) -> bool {
+        self.try_book_within(self.burst / 2)
+    }
+
+    fn try_book_within(&self, ahead: Nanos) -> bool {
         let now = self.clock.now();
         let book = |until: Nanos| {
-            Some(until.max(now) + self.interval).filter(|&until| until <= now + self.burst)
+            Some(until.max(now) + self.interval).filter(|&until| until <= now + ahead)
         };
         self.booked_until.fetch_update(Relaxed, Relaxed, book).is_ok()
     }

@@ -29,6 +29,11 @@ impl Calls {
         Self { method: xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32 }
     }
 
+    /// A read that only a write to all of these calls reaches.
+    pub fn none(self) -> Pattern {
+        self.one(None, Term { column: FIRST_KEY_COLUMN, value: 0 })
+    }
+
     pub fn of_tenant(tenant: u32) -> Pattern {
         Pattern::of(CALLS).with(term(TENANT, tenant)).with(term(IS_SHARED, 0))
     }

@@ -14,7 +14,7 @@ pub(crate) use announcement::Announcement;
 pub(crate) use announcement::Notice;
 pub use error::RedisError;
 pub use receipt::Receipt;
-pub(crate) use relay::{Fleet, FleetMark, Relayed};
+pub(crate) use relay::{Fleet, FleetMark, Relayed, Reported};
 
 use crate::guard::{Guard, Guards};
 use crate::pattern::Pattern;

@@ -16,6 +16,9 @@ pub(crate) struct FleetMark {
     pub millis: u64,
 }
 
+/// A table that a feed reports, and a digest of its whole name, as one id covers every schema.
+pub(crate) type Reported = [TableId; 2];
+
 pub(crate) trait Fleet: Send + Sync {
     /// Has this node stand for reader from now on.
     fn join(self: Arc<Self>, feed: Weak<dyn Relayed>);
@@ -23,7 +26,7 @@ pub(crate) trait Fleet: Send + Sync {
     fn ask(self: Arc<Self>, ticket: u64);
     fn mark(&self) -> Option<FleetMark>;
     /// Tells the others that all changes to these tables before the mark have been written.
-    fn vouch(self: Arc<Self>, mark: FleetMark, tables: &[TableId]);
+    fn vouch(self: Arc<Self>, mark: FleetMark, tables: &[Reported]);
     fn confirm(self: Arc<Self>) -> Receipt;
 }
 
@@ -36,5 +39,5 @@ pub(crate) trait Relayed: Send + Sync {
     /// Another node is waiting for a mark.
     fn hurry(&self);
     /// The reader has vouched for a mark that is this old, and that came after the ticket was issued.
-    fn vouched(self: Arc<Self>, ticket: u64, age: Nanos, tables: &[TableId]);
+    fn vouched(self: Arc<Self>, ticket: u64, age: Nanos, tables: &[Reported]);
 }

@@ -28,7 +28,10 @@ impl Core {
     /// Whether to audit a hit.
     #[inline]
     pub(in crate::engine) fn samples(&self) -> bool {
-        self.context.auditor.as_ref().is_some_and(|auditor| auditor.samples())
+        self.context
+            .auditor
+            .as_ref()
+            .is_some_and(|auditor| auditor.samples() && super::Budget::take())
     }
 
     /// The same for a hit on an entry, which counts as used either way.

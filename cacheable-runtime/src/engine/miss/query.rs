@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use super::nesting::{self, Inside};
 use super::ticket::{Lineage, Ticket};
 use crate::dependency::{Basis, Quality, Trace, scope};
+use crate::engine::audit::Budget;
 use crate::engine::{Core, Options, Scoping};
 use crate::limits::{Permit, Unavailable};
 use crate::shard::{Failure, LoaderId};
@@ -56,6 +57,7 @@ pub(crate) struct Query<'a> {
     permit: Option<Box<Permit>>,
     /// Made by the body's first cached call.
     trace: OnceLock<Arc<Trace>>,
+    pub(super) audit: Option<Budget>,
 }
 
 impl<'a> Query<'a> {
@@ -68,7 +70,7 @@ impl<'a> Query<'a> {
         now: Nanos,
     ) -> Self {
         let record = LoadRecord::new(&core.meter, now);
-        Self { core, loader, timeout, record, permit, trace: OnceLock::new() }
+        Self { core, loader, timeout, record, permit, trace: OnceLock::new(), audit: None }
     }
 
     /// Apart from `new`, so that a query is built in its place and never moved.
@@ -86,7 +88,8 @@ impl<'a> Query<'a> {
     #[inline(always)]
     fn enter_body(&self) -> impl Sized {
         let in_body = scope::enter_body(self.loader.id.0, &self.trace);
-        (in_body, self.permit.as_deref().map(Permit::lend), self.record.enter_span())
+        let in_audit = self.audit.as_ref().map(Budget::enter);
+        (in_body, in_audit, self.permit.as_deref().map(Permit::lend), self.record.enter_span())
     }
 
     /// Nothing is awaited after the body, so its error need not be `Send`.

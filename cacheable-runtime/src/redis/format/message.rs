@@ -9,7 +9,7 @@ use redis::Value;
 use super::patterns;
 use crate::dependency::Stamp;
 use crate::pattern::{Pattern, TableId};
-use crate::tier::FleetMark;
+use crate::tier::{FleetMark, Reported};
 
 /// A place in a stream: Redis's milliseconds and sequence number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +54,7 @@ pub(crate) struct Change {
 pub(crate) enum FeedNote {
     /// With the sender's ticket.
     Ask(u64),
-    Vouch(FleetMark, Vec<TableId>),
+    Vouch(FleetMark, Vec<Reported>),
 }
 
 impl FeedNote {
@@ -62,7 +62,8 @@ impl FeedNote {
         match self {
             Self::Ask(ticket) => format!("ask {ticket}"),
             Self::Vouch(FleetMark { position: (millis, sequence), millis: time }, tables) => {
-                let tables: String = tables.iter().map(|table| format!(" {table}")).collect();
+                let tables: String =
+                    tables.iter().map(|[id, name]| format!(" {id} {name}")).collect();
                 format!("vouch {millis} {sequence} {time}{tables}")
             }
         }
@@ -75,7 +76,8 @@ impl FeedNote {
             ("ask", &[ticket]) => Some(Self::Ask(ticket)),
             ("vouch", &[millis, sequence, time, ref tables @ ..]) => {
                 let mark = FleetMark { position: (millis, sequence), millis: time };
-                Some(Self::Vouch(mark, tables.iter().map(|&table| table as TableId).collect()))
+                let tables = tables.as_chunks().0.iter().map(|table| table.map(|it| it as TableId));
+                Some(Self::Vouch(mark, tables.collect()))
             }
             _ => None,
         }

@@ -5,12 +5,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::{Namespace, Status};
-use crate::pattern::TableId;
 use crate::redis::format::entry::{self, head};
 use crate::redis::format::message::{Change, FeedNote, Position};
 use crate::redis::format::{names, token};
 use crate::redis::server::commands::{self, Swap};
-use crate::tier::{Fleet, FleetMark, Receipt, Relayed};
+use crate::tier::{Fleet, FleetMark, Receipt, Relayed, Reported};
 use crate::time::nanos;
 
 /// How long the fleet goes without a reader that has died.
@@ -46,7 +45,7 @@ impl Fleet for Namespace {
         Some(FleetMark { position: (millis, sequence), millis: state.clock?.now_at_least() })
     }
 
-    fn vouch(self: Arc<Self>, mark: FleetMark, tables: &[TableId]) {
+    fn vouch(self: Arc<Self>, mark: FleetMark, tables: &[Reported]) {
         self.queue(
             None,
             Change { note: Some(FeedNote::Vouch(mark, tables.into())), ..Change::default() },

@@ -7,7 +7,7 @@ use std::{iter, mem};
 
 use super::Miss;
 use crate::dependency::Quality;
-use crate::engine::audit::Hit;
+use crate::engine::audit::{Budget, Hit};
 use crate::engine::miss::Need;
 use crate::engine::miss::query::Query;
 use crate::shard::Failure;
@@ -73,7 +73,9 @@ impl Miss<'_> {
         }
         let (core, loader) = (self.method.core(), self.loader.clone());
         let (permit, now) = (permit.map(Box::new), core.meter.clock.now());
-        self.query.insert(Query::new(core, loader, permit, self.timeout, now)).start(false);
+        let query = self.query.insert(Query::new(core, loader, permit, self.timeout, now));
+        query.audit = Some(Budget::for_new_audit());
+        query.start(false);
         self.loading.extend(self.audits.hits.iter().map(|hit| (hit.0, Need::Refresh)));
         self.audits.is_running = true;
         true
