@@ -1,4 +1,4 @@
-//! Runs `wrk` against one instance over PostgreSQL, all on loopback, with the cache off and on.
+//! Runs `wrk` against one instance over PostgreSQL and its feed, on loopback, with the cache off and on.
 //!
 //! Each run starts new servers, so its cache starts cold, and stops them afterwards.
 
@@ -27,7 +27,9 @@ fn main() -> Result<()> {
     let seconds = seconds.filter(|seconds| (1..=600).contains(seconds));
     let seconds = seconds.context("give the seconds for each run, from 1 to 600")?;
 
-    println!("{seconds} s a run, {CONNECTIONS} connections, half of the requests for absent ids\n");
+    println!(
+        "{seconds} s a run, {CONNECTIONS} connections, 1% writes, half of the reads for absent ids\n"
+    );
     println!(
         "| Cache      | Requests | Requests/s | p50 ms | p99 ms | Failed | PostgreSQL queries | Redis connections |"
     );

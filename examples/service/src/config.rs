@@ -11,8 +11,17 @@ pub struct Config {
     pub listen: SocketAddr,
     pub database_url: String,
     pub redis_url: Option<String>,
-    pub caching: bool,
+    pub caching: Caching,
     pub ttl: Duration,
+    pub guard_period: Duration,
+}
+
+#[derive(PartialEq)]
+pub enum Caching {
+    On,
+    Off,
+    /// Each hit is checked against the database.
+    Audit,
 }
 
 impl Config {
@@ -20,20 +29,23 @@ impl Config {
         let listen = variable_or("LISTEN", "127.0.0.1:3000")?
             .parse()
             .context("LISTEN must be an IP address and a port, such as 127.0.0.1:3000")?;
-        let ttl: NonZeroU32 = variable_or("CACHE_TTL", "60")?
-            .parse()
-            .context("CACHE_TTL must be a number of seconds above zero, such as 60")?;
         Ok(Self {
             listen,
             database_url: variable_or("DATABASE_URL", "sqlite://shop.db?mode=rwc")?,
             redis_url: variable("REDIS_URL")?,
             caching: match variable_or("CACHE", "on")?.as_str() {
-                "on" => true,
-                "off" => false,
-                other => bail!("CACHE must be on or off, not {other:?}"),
+                "on" => Caching::On,
+                "off" => Caching::Off,
+                "audit" => Caching::Audit,
+                other => bail!("CACHE must be on, off or audit, not {other:?}"),
             },
-            ttl: Duration::from_secs(ttl.get().into()),
+            ttl: seconds_or("CACHE_TTL", "60")?,
+            guard_period: seconds_or("GUARD_PERIOD", "60")?,
         })
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.database_url.starts_with("sqlite:")
     }
 }
 
@@ -47,4 +59,11 @@ fn variable(name: &str) -> Result<Option<String>> {
 
 fn variable_or(name: &str, default: &str) -> Result<String> {
     Ok(variable(name)?.unwrap_or_else(|| default.to_owned()))
+}
+
+fn seconds_or(name: &str, default: &str) -> Result<Duration> {
+    let seconds: NonZeroU32 = variable_or(name, default)?
+        .parse()
+        .with_context(|| format!("{name} must be a number of seconds above zero, such as 60"))?;
+    Ok(Duration::from_secs(seconds.get().into()))
 }

@@ -8,10 +8,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("{0}")]
     Invalid(&'static str),
-    #[error("there is no such product")]
+    #[error("not found")]
     NotFound,
-    #[error("another product has that name")]
-    NameTaken,
+    #[error("the `x-user` header must name an editor of this shop")]
+    Forbidden,
+    #[error("that name or id is taken")]
+    Taken,
     /// The default `fallback` answers a refused load through this `From`.
     #[error(transparent)]
     Refused(#[from] Unavailable),
@@ -21,8 +23,10 @@ pub enum Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        match error.as_database_error() {
-            Some(cause) if cause.is_unique_violation() => Self::NameTaken,
+        match error {
+            sqlx::Error::RowNotFound => Self::NotFound,
+            sqlx::Error::Database(cause) if cause.is_foreign_key_violation() => Self::NotFound,
+            sqlx::Error::Database(cause) if cause.is_unique_violation() => Self::Taken,
             _ => Self::Database(error),
         }
     }

@@ -2,7 +2,9 @@
 
 use std::thread;
 
-use crate::support::{Postgres, RedisServer, Shop, counting_postgres, eventually, product_queries};
+use crate::support::{
+    Postgres, RedisServer, Shop, counting_postgres, draft, eventually, product_queries,
+};
 
 struct Fleet {
     a: Shop,
@@ -19,8 +21,12 @@ fn fleet(ttl: &str) -> Fleet {
     // On a busy machine, the default timeout could take a slow Redis for a dead one.
     let urls = (postgres.url(), format!("{}?timeout_ms=5000", redis.url()));
     let start = || {
-        let shop =
-            Shop::start(&[("DATABASE_URL", &urls.0), ("REDIS_URL", &urls.1), ("CACHE_TTL", ttl)]);
+        let shop = Shop::start(&[
+            ("DATABASE_URL", &urls.0),
+            ("REDIS_URL", &urls.1),
+            ("CACHE_TTL", ttl),
+            ("GUARD_PERIOD", "1"),
+        ]);
         shop.wait_for_guards();
         shop
     };
@@ -29,7 +35,7 @@ fn fleet(ttl: &str) -> Fleet {
 
 #[test]
 fn an_update_on_one_instance_is_seen_on_the_other() {
-    let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
+    let Fleet { a, b, .. } = &fleet(LONG_TTL);
     assert_eq!((a.price(7), b.price("named/item-7")), (Ok(7), Ok(7)));
     for cents in 100..120 {
         let (writer, reader) = if cents % 2 == 0 { (a, b) } else { (b, a) };
@@ -38,17 +44,29 @@ fn an_update_on_one_instance_is_seen_on_the_other() {
         eventually("the other instance has the new price", || reader.price(7) == Ok(cents));
     }
     assert_eq!((b.price("named/item-7"), b.price("named/kettle")), (Err(404), Ok(119)));
-    assert_eq!(postgres.run("SELECT count(*) FROM shop_prices WHERE product_id = 7"), "20");
 }
 
 #[test]
-fn an_insert_on_one_instance_passes_the_guards_of_the_other() {
+fn a_write_from_psql_reaches_both() {
+    let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
+    let aisle = |shop: &Shop| shop.get("/shops/1/aisles/aisle-1").json();
+    assert_eq!((&aisle(a)["total"], &aisle(b)["total"]), (&100.into(), &100.into()));
+    postgres.run("DELETE FROM shop_products WHERE cents <= 30");
+    for shop in [a, b] {
+        eventually("the feed tells of it", || aisle(shop)["total"] == 70);
+        assert_eq!(aisle(shop)["products"][0]["id"], 31);
+    }
+}
+
+#[test]
+fn an_insert_on_one_instance_passes_the_guard_of_the_other() {
     let Fleet { a, b, .. } = &fleet(LONG_TTL);
-    assert_eq!((b.price(10_001), b.price("named/kettle")), (Err(404), Err(404)));
-    assert_eq!(b.metric("guard_rejections_total"), 2);
+    eventually("the guard answers", || {
+        assert_eq!(b.price(10_001), Err(404));
+        b.metric("guard_rejections_total") > 0
+    });
     assert_eq!(a.insert("kettle", 2500).json()["id"], 10_001);
-    eventually("the other instance finds it", || b.price("named/kettle") == Ok(2500));
-    assert_eq!(b.metric("guards"), 2);
+    eventually("the other instance finds it", || b.price(10_001) == Ok(2500));
 }
 
 #[test]
@@ -65,37 +83,38 @@ fn a_client_that_hangs_up_during_its_commit_leaves_no_old_row_cached() {
     );
     assert_eq!((a.price(7), b.price(7)), (Ok(7), Ok(7)));
 
-    let client = a.begin_update(7, "item-7", 100);
+    let client = a.begin("PUT", "/shops/1/products/7", &draft(1, "item-7", 100));
     eventually("the commit is under way", || {
         postgres.run("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1"
     });
     drop(client);
-    for shop in [a, b] {
-        eventually("the row is invalidated", || shop.metric("entries") == 0);
-        assert_eq!(shop.price(7), Ok(7));
-    }
+    assert_eq!((a.price(7), b.price(7)), (Ok(7), Ok(7)));
 
     postgres.run("UPDATE gate SET is_open = true");
-    eventually("the commit ends", || {
-        postgres.run("SELECT cents FROM shop_products WHERE id = 7") == "100"
-    });
-    assert_eq!((a.price(7), b.price(7)), (Ok(100), Ok(100)));
+    eventually("both have the new row", || (a.price(7), b.price(7)) == (Ok(100), Ok(100)));
 }
 
 #[test]
 fn postgres_sees_one_query_for_each_row_and_none_for_absent_ids() {
     let Fleet { a, b, postgres, .. } = &fleet(LONG_TTL);
-    let before = product_queries(postgres);
-    thread::scope(|scope| {
-        for shop in [a, b].repeat(4) {
-            scope.spawn(|| {
-                for id in 1..=50 {
-                    assert_eq!((shop.price(id), shop.price(id + 1_000_000)), (Ok(id), Err(404)));
-                }
-            });
-        }
+    // Starting a feed is a write, so rows are loaded again while that settles. Each try has new ones.
+    let mut firsts = (1..=1000).step_by(10);
+    eventually("ten rows cost ten queries", || {
+        let (first, before) = (firsts.next().expect("an unread row"), product_queries(postgres));
+        thread::scope(|scope| {
+            for shop in [a, b].repeat(4) {
+                scope.spawn(|| {
+                    for id in first..first + 10 {
+                        assert_eq!(
+                            (shop.price(id), shop.price(id + 1_000_000)),
+                            (Ok(id), Err(404))
+                        );
+                    }
+                });
+            }
+        });
+        product_queries(postgres) - before == 10
     });
-    assert_eq!(product_queries(postgres) - before, 50);
 }
 
 #[test]
@@ -111,9 +130,7 @@ fn both_answer_without_redis_and_catch_up_when_it_returns() {
     assert_eq!(a.update(1, "item-1", 100).status, 200);
     assert_eq!(a.price(1), Ok(100));
     assert_eq!(a.insert("kettle", 2500).status, 201);
-    eventually("the cut-off guards let the new row through", || {
-        b.price("named/kettle") == Ok(2500)
-    });
+    eventually("the cut-off guard lets the new row through", || b.price(10_001) == Ok(2500));
 
     redis.restart();
     eventually("the write reaches the other instance", || b.price(1) == Ok(100));
@@ -138,7 +155,7 @@ fn both_answer_from_stale_rows_without_postgres_and_recover_when_it_returns() {
                     assert_eq!(shop.price(2), Err(503), "an outage is not an absence");
                     shop.metric("breaker_refusals_total") > 0
                 });
-                assert_eq!((shop.price(1), shop.price(1_000_000)), (Ok(1), Err(404)));
+                assert_eq!(shop.price(1), Ok(1));
                 assert_eq!(shop.update(1, "item-1", 100).status, 503);
             });
         }

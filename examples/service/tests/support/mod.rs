@@ -1,6 +1,6 @@
-//! The servers of the end-to-end test and the load test. Each stops when it is dropped.
+//! The servers of the tests and the benchmarks. Each stops when it is dropped.
 
-#![allow(dead_code, unused_imports, reason = "each of the two uses a part")]
+#![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
 #[path = "../../../../tests/support/postgres_server.rs"]
 mod postgres_server;
@@ -11,5 +11,5 @@ mod shop;
 
 pub use postgres_server::Postgres;
 pub use queries::{counting_postgres, product_queries};
-pub use redis_server::{RedisServer, eventually};
-pub use shop::{Reply, Shop};
+pub use redis_server::{PATIENCE, RedisServer, eventually};
+pub use shop::{Reply, Shop, draft};

@@ -19,7 +19,7 @@ pub struct Shop {
     client: Agent,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Reply {
     pub status: u16,
     pub text: String,
@@ -73,42 +73,56 @@ impl Shop {
         fs::read_to_string(self.directory.path().join("log")).unwrap()
     }
 
-    pub fn send(&self, method: &str, path: &str, body: &str) -> Reply {
+    pub fn send_as(&self, user: &str, method: &str, path: &str, body: &Value) -> Reply {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = request.header("content-type", "application/json").body(body).unwrap();
-        let mut response = self.client.run(request).unwrap();
+        let request = request.header("content-type", "application/json").header("x-user", user);
+        let mut response = self.client.run(request.body(body).unwrap()).unwrap();
         Reply {
             status: response.status().as_u16(),
             text: response.body_mut().read_to_string().unwrap(),
         }
     }
 
-    pub fn get(&self, path: &str) -> Reply {
-        self.send("GET", path, "")
+    /// As the editor of the sample shops.
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> Reply {
+        self.send_as("ada", method, path, body)
     }
 
-    pub fn insert(&self, name: &str, cents: i64) -> Reply {
-        self.send("POST", "/products", &draft(name, cents))
-    }
-
-    pub fn update(&self, id: i64, name: &str, cents: i64) -> Reply {
-        self.send("PUT", &format!("/products/{id}"), &draft(name, cents))
-    }
-
-    /// Sends an update without waiting for the reply. Dropping the stream hangs up.
-    pub fn begin_update(&self, id: i64, name: &str, cents: i64) -> TcpStream {
-        let (host, draft) = (self.url.trim_start_matches("http://"), draft(name, cents));
+    /// Sends a request without waiting for the reply. Dropping the stream hangs up.
+    pub fn begin(&self, method: &str, path: &str, body: &Value) -> TcpStream {
+        let (host, body) = (self.url.trim_start_matches("http://"), body.to_string());
+        let request = format!(
+            "{method} {path} HTTP/1.1\r\nhost: {host}\r\nx-user: ada\r\n\
+             content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
         let mut stream = TcpStream::connect(host).unwrap();
-        let length = draft.len();
-        let headers = format!("content-type: application/json\r\ncontent-length: {length}");
-        write!(stream, "PUT /products/{id} HTTP/1.1\r\nhost: {host}\r\n{headers}\r\n\r\n{draft}")
-            .unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
         stream
     }
 
-    /// The product's price, or else the status of the reply.
+    pub fn get(&self, path: &str) -> Reply {
+        self.send("GET", path, &Value::Null)
+    }
+
+    pub fn delete(&self, path: &str) -> Reply {
+        self.send("DELETE", path, &Value::Null)
+    }
+
+    /// Into the first category of the first shop.
+    pub fn insert(&self, name: &str, cents: i64) -> Reply {
+        self.send("POST", "/shops/1/products", &draft(1, name, cents))
+    }
+
+    /// Into the first category of the first shop.
+    pub fn update(&self, id: i64, name: &str, cents: i64) -> Reply {
+        self.send("PUT", &format!("/shops/1/products/{id}"), &draft(1, name, cents))
+    }
+
+    /// The price of a product of the first shop, or else the status of the reply.
     pub fn price(&self, id_or_path: impl std::fmt::Display) -> Result<i64, u16> {
-        match self.get(&format!("/products/{id_or_path}")) {
+        match self.get(&format!("/shops/1/products/{id_or_path}")) {
             reply @ Reply { status: 200, .. } => Ok(reply.json()["cents"].as_i64().unwrap()),
             reply => Err(reply.status),
         }
@@ -122,12 +136,12 @@ impl Shop {
     }
 
     pub fn wait_for_guards(&self) {
-        eventually("both guards are in force", || self.metric("guards") == 2);
+        eventually("each sample shop has its guard", || self.metric("guards") == 10);
     }
 }
 
-fn draft(name: &str, cents: i64) -> String {
-    json!({ "name": name, "cents": cents }).to_string()
+pub fn draft(category: i64, name: &str, cents: i64) -> Value {
+    json!({ "category": category, "name": name, "cents": cents })
 }
 
 impl Drop for Shop {
