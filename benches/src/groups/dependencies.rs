@@ -56,7 +56,7 @@ impl Repo {
 
     #[cacheable]
     fn page(&self, id: u64) -> Option<Account> {
-        (0..100).filter_map(|nth| self.reading((id + nth) % ROWS)).last()
+        (0..100).filter_map(|nth| self.reading((id + nth) % ROWS)).reduce(|_, last| last)
     }
 
     #[cacheable(reads(Accounts { id }))]
