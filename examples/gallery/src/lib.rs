@@ -21,3 +21,7 @@ pub struct Page<T> {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/orms.md")]
 mod orms {}
+
+/// The tests share the global cache, and one's writes would drop another's entries.
+#[cfg(test)]
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

@@ -76,6 +76,7 @@ mod tests {
     /// One test, as the functions share the global cache.
     #[test]
     fn reads_are_cached_outside_transactions() -> anyhow::Result<()> {
+        let _turn = crate::TURN.blocking_lock();
         let conn = &mut SqliteConnection::establish(":memory:")?;
         conn.batch_execute(crate::SCHEMA)?;
 

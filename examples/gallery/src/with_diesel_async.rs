@@ -75,6 +75,7 @@ mod tests {
     /// One test, as the functions share the global cache.
     #[tokio::test(flavor = "multi_thread")]
     async fn reads_are_cached_outside_transactions() -> anyhow::Result<()> {
+        let _turn = crate::TURN.lock().await;
         let conn = &mut Db::establish(":memory:").await?;
         conn.batch_execute(crate::SCHEMA).await?;
         assert_eq!(check_author(conn, 1, 8).await, Err(Error::Forbidden));

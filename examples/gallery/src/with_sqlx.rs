@@ -116,6 +116,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_second_round_needs_no_database() -> anyhow::Result<()> {
+        let _turn = crate::TURN.lock().await;
         let posts = posts().await?;
         let rounds = async move {
             for _ in 0..2 {
@@ -147,6 +148,7 @@ mod tests {
     /// A call that waited out `lock_timeout` would end in `PoolTimedOut`.
     #[tokio::test(flavor = "multi_thread")]
     async fn waiters_that_hold_every_connection_do_not_starve_their_leader() -> anyhow::Result<()> {
+        let _turn = crate::TURN.lock().await;
         let options =
             SqlitePoolOptions::new().max_connections(4).acquire_timeout(Duration::from_secs(8));
         let pool = options.connect("sqlite::memory:").await?;
@@ -176,6 +178,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_transaction_neither_reads_nor_fills_the_cache() -> anyhow::Result<()> {
+        let _turn = crate::TURN.lock().await;
         let mut conn = posts().await?.pool.acquire().await?;
         assert!(!publish(&mut conn, 30, 8, 0).await?);
         assert_eq!((exists(&mut conn, 30).await?, count(&mut *conn, 8).await?), (false, 0));
