@@ -50,18 +50,15 @@ impl<B: Key, K: Key> Method<B, K> {
         let (reader, meter) = (self.shards.table.reader(), &self.core.meter);
         let counters = reader.local();
         let fresh = if scope::is_active() {
-            hint::cold_path();
-            self.find_nested(hash, key)
+            None
         } else {
             let pinned = reader.find(hash, move |stored| <(B, K)>::matches(key, stored));
-            pinned.and_then(|it| {
-                if meter.clock.is_before(now, it.entry().fresh_until.load(Relaxed)) {
-                    return Some(it);
-                }
-                drop(it);
-                self.find_unsampled(hash, key)
-            })
+            pinned.filter(|it| meter.clock.is_before(now, it.entry().fresh_until.load(Relaxed)))
         };
+        let fresh = fresh.or_else(|| {
+            hint::cold_path();
+            self.find_under_lock(hash, key)
+        });
         if let Some(pinned) = fresh {
             pinned.entry().touch();
             if let Some(item) = pinned.into_item() {
@@ -81,8 +78,12 @@ impl<B: Key, K: Key> Method<B, K> {
         Answered::Null
     }
 
+    /// For a nested call, and for an entry that an audit has made to look expired.
     #[inline(never)]
-    fn find_nested(&self, hash: u64, key: View<'_, B, K>) -> Option<Pinned<'_>> {
+    fn find_under_lock(&self, hash: u64, key: View<'_, B, K>) -> Option<Pinned<'_>> {
+        if !scope::is_active() {
+            return self.find_unsampled(hash, key);
+        }
         let trace = scope::trace().filter(|_| !self.core.is_bypassed())?;
         let is_fresh = |freshness| freshness == Freshness::Fresh;
         let (pinned, freshness) = self.find_traced((hash, key), &trace, is_fresh)?;

@@ -58,8 +58,7 @@ impl Core {
 
 impl<B: Key, K: Key> Method<B, K> {
     /// Looks again at an entry that seemed expired. Returns it if it is fresh and not to be audited.
-    #[cold]
-    #[inline(never)]
+    #[inline]
     pub(in crate::engine) fn find_unsampled(
         &self,
         hash: u64,
