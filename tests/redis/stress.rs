@@ -90,7 +90,10 @@ fn operate(node: &Node, written: &[AtomicU32], random: &mut fastrand::Rng) -> bo
         }
         35..55 => version_in(node.label(id).unwrap()) < floor,
         65..75 => node.page(id) < floor,
-        75..85 => node.view(random.u32(..2), id) < floor.max(node.table.confirmed(id)),
+        75..85 => {
+            let floor = floor.max(node.table.confirmed(id));
+            node.view(random.u32(..2), id) < floor
+        }
         55..65 => node.rows(&[random.u32(1..=ROWS), id]).unwrap().remove(&id) < floor,
         _ => node.get(id) < floor,
     };
