@@ -1,5 +1,8 @@
 //! Questions and rewrites on raw tokens, which work on code that is still being typed.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
@@ -71,6 +74,33 @@ pub fn find_variable(tokens: impl ToTokens, variable: &Ident) -> Option<Span> {
         }
         _ => false,
     })
+}
+
+/// The names of the functions that are called, and of the methods that are called on `self`, or with
+/// arguments on one of its fields. Those on other values, such as a row's `get`, are seldom cached.
+pub fn called_names(tokens: impl ToTokens) -> BTreeSet<String> {
+    let names = RefCell::new(BTreeSet::new());
+    find(tokens, &|before, rest| {
+        let (TokenTree::Ident(name), Some(next)) = (&rest[0], rest.get(1)) else { return false };
+        let has_arguments = match next {
+            TokenTree::Group(it) if it.delimiter() == Delimiter::Parenthesis => {
+                !it.stream().is_empty()
+            }
+            _ if is_path_separator(&rest[1..]) && is_punct(rest.get(3), '<') => true,
+            _ => return false,
+        };
+        let mut receivers = before.rchunks(2).take_while(|pair| is_punct(pair.last(), '.'));
+        let is_wanted = match receivers.position(|pair| is_word(pair.first(), "self")) {
+            Some(fields) => fields == 0 || has_arguments,
+            None => !is_punct(before.last(), '.'),
+        };
+        let name = name.unraw().to_string();
+        names
+            .borrow_mut()
+            .extend(Some(name).filter(|it| is_wanted && !it.starts_with(char::is_uppercase)));
+        false
+    });
+    names.into_inner()
 }
 
 /// Where a type borrows for less than `'static`.

@@ -107,3 +107,27 @@ fn another_spelling_of_a_key_is_let_through() {
         assert_eq!(blog.queries_in(|| now(blog.by_slug("bob@example.com"))), 0);
     }
 }
+
+#[test]
+fn a_scan_just_after_a_write_does_not_hide_its_late_commit() {
+    let writes: [fn(&Blog); 3] = [
+        |blog| drop(blog.get_cache().invalidate(4)),
+        |blog| drop(blog.cache.invalidate(rows!(Post { id: 4 }))),
+        |blog| drop(blog.cache.invalidate(rows!(Post { tenant: 1, id: 4, author: 8 }))),
+    ];
+    for (write, is_rebuild) in writes.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let blog = Blog::new();
+        is_rebuild.then(|| blog.guard_ids());
+        write(&blog);
+        blog.pass(1_900);
+        blog.guard_ids();
+        blog.execute("INSERT INTO posts VALUES (4, 1, 'd', 8)", []).unwrap();
+        blog.pass(60_000);
+        assert!(blog.stops_made_up_ids() && blog.get(4).is_some());
+
+        write(&blog);
+        blog.pass(2_000);
+        blog.get_cache().load_guard(Guard::bitmap(HOUR)).finish().unwrap();
+        assert_eq!(blog.get(4), None);
+    }
+}

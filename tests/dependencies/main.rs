@@ -7,6 +7,7 @@ mod blog;
 mod shop;
 
 mod columns;
+mod given;
 mod growth;
 mod guards;
 mod model;

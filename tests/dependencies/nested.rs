@@ -318,13 +318,3 @@ fn with_refresh_on_both_nobody_waits() {
     eventually("both are refreshed", || (shop.pass(100), shop.refreshed_too()).1 == 5);
     assert_eq!(shop.refreshed_too_cache().stats().misses, 1);
 }
-
-#[test]
-fn a_given_value_of_a_method_that_makes_cached_calls_may_depend_on_any() {
-    let shop = Shop::new();
-    shop.page(2);
-    shop.page_cache().put(1, 1);
-    assert_eq!(shop.page_cache().peek(1), Some(1));
-    shop.set_price(1, 5);
-    assert_eq!(shop.page(1), 5);
-}

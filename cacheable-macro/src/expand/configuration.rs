@@ -47,7 +47,10 @@ impl Emitter<'_> {
         let (schema, types) = (self.schema(), private("types"));
         let new = if schema.is_empty() { quote!(#rt::Setup::new) } else { quote!(#types.setup) };
         let (key_names, scoping) = (self.key_names(), self.scoping());
-        quote!(#new(#name, #key_names) #schema #scoping #(#sizes)* #weighed #remote #compare .describe_keys(#describe))
+        let body = self.method.function.body.iter();
+        let called = body.flat_map(|body| tokens::called_names(&body.statements));
+        let functions = called.fold(own_name, |names, called| names + " " + &called);
+        quote!(#new(#name, #key_names).functions(#functions) #schema #scoping #(#sizes)* #weighed #remote #compare .describe_keys(#describe))
     }
 
     /// Calls that set the options which are read on a miss, or for a handle.

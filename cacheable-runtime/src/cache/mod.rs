@@ -156,8 +156,12 @@ impl Cache {
         setup: Setup<B, K>,
         item_type: ItemType,
     ) -> ArcRef<'_, Method<B, K>> {
-        let context = &self.0.context;
-        self.0.by_site.get_or_insert(site, || Method::new(setup, item_type, context))
+        let (context, functions) = (&self.0.context, setup.functions);
+        // Before any write can find the method, and again for a recipient that came meanwhile.
+        context.recipients.meet(functions);
+        let method = self.0.by_site.get_or_insert(site, || Method::new(setup, item_type, context));
+        context.recipients.meet(functions);
+        method
     }
 }
 

@@ -100,9 +100,16 @@ impl<S: Stamp> Journal<S> {
 
     /// All the writes that reach `read`, joined.
     pub fn reaching(&mut self, read: &Pattern) -> S {
+        self.reaching_by(read, |_| true)
+    }
+
+    /// Those of them that `counts` picks by which of the read's columns they name.
+    #[inline(always)]
+    pub fn reaching_by(&mut self, read: &Pattern, counts: impl Fn(Mask) -> bool) -> S {
         let of = |group: &_| self.forgotten.get(group).copied().unwrap_or_default();
         let widest = Pattern::of(if read.is_of_rows() { ANY_TABLE } else { CALLS });
         let forgotten = match read.group() {
+            _ if !counts(0) => S::default(),
             group if group == widest => self.all_forgotten[usize::from(read.is_of_rows())],
             group => of(&group).join(of(&widest)),
         };
@@ -122,7 +129,8 @@ impl<S: Stamp> Journal<S> {
         summary.next = self.first + self.writes.len() as u64;
         let stamp_for =
             |&mask| summary.stamps.get(&summary.hash(mask, masked(read.values(), mask)));
-        summary.masks.iter().filter_map(stamp_for).fold(forgotten, |all, &stamp| all.join(stamp))
+        let masks = summary.masks.iter().filter(|&&mask| counts(mask));
+        masks.filter_map(stamp_for).fold(forgotten, |all, &stamp| all.join(stamp))
     }
 }
 

@@ -18,7 +18,7 @@ use std::sync::{Arc, Weak};
 use smallvec::SmallVec;
 
 use super::index::{Found, Index};
-use super::{Coverage, Doubt, Journal, Owner, RowId, Stamp, WriteFence, settling_cap};
+use super::{Coverage, Doubt, Journal, Lulls, Owner, RowId, Stamp, WriteFence, settling_cap};
 use crate::pattern::{Pattern, Patterns};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::sync::{Mutex, unlock_fairly};
@@ -79,12 +79,13 @@ pub(crate) trait Dependent: Send + Sync {
 
 /// Is told of each write before it finishes.
 pub(crate) trait Watcher: Send + Sync {
-    fn note(&self, write: &Pattern, doubt: Doubt);
+    fn note(&self, write: &Pattern, settled_at: Nanos, doubt: Doubt);
 }
 
 pub(crate) struct Tracker {
     pub clock: Clock,
     pub settle: Nanos,
+    pub lulls: Lulls,
     /// Every write up to this one has finished.
     finished: AtomicU64,
     /// The last write of rows, and when the last such stops putting caps on lives.
@@ -129,6 +130,7 @@ impl Tracker {
         Arc::new(Self {
             clock,
             settle,
+            lulls: Lulls::default(),
             finished,
             last_rows,
             rows_capped_until,
@@ -252,10 +254,13 @@ impl Tracker {
         }
     }
 
-    /// Tells `watcher` of the writes that are in doubt, and of all from now on.
+    /// Tells `watcher` of the writes that are settling or in doubt, and of all from now on.
     pub fn watch(&self, watcher: Arc<dyn Watcher>) {
-        let mut state = self.state.lock();
-        state.doubts.iter().for_each(|(write, doubt)| watcher.note(&write, doubt));
+        let (now, mut state) = (self.clock.now(), self.state.lock());
+        for (write, record) in state.writes.iter().filter(|(_, record)| now < record.settled_at) {
+            watcher.note(&write, record.settled_at, Doubt::default());
+        }
+        state.doubts.iter().for_each(|(write, doubt)| watcher.note(&write, 0, doubt));
         let known = state.watchers.iter().flat_map(|watchers| watchers.iter().cloned());
         state.watchers = Some(known.chain([watcher]).collect());
     }
@@ -268,6 +273,7 @@ impl Tracker {
         doubt_lasts: Option<Nanos>,
         now: Nanos,
     ) -> Unfinished<'_> {
+        self.lulls.end();
         let mut state = self.state.lock();
         let seq = state.begin();
         let (unfinished, watchers) = (Unfinished(self, seq), state.watchers.clone());
@@ -285,7 +291,9 @@ impl Tracker {
                 } else {
                     unlock_fairly(state)
                 }
-                watchers.by_ref().for_each(|it| it.note(write, doubt.unwrap_or_default()));
+                for watcher in watchers.by_ref() {
+                    watcher.note(write, record.settled_at, doubt.unwrap_or_default());
+                }
                 for (method, shard, hash) in reached {
                     // A `Drop` that panics must spare no other entry.
                     panic = catch_unwind(AssertUnwindSafe(|| method.invalidate(shard, hash)))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::audit::{Auditor, Intent};
+use super::given::Recipients;
 use super::miss::Workers;
 use super::sweep::Sweeper;
 use super::switches::Switches;
@@ -22,6 +23,7 @@ pub(crate) struct Context {
     pub alerts: Option<Alerts>,
     pub auditor: Option<Arc<Auditor>>,
     pub switches: Arc<Switches>,
+    pub recipients: Arc<Recipients>,
     pub workers: Arc<Workers>,
     pub sweeper: Arc<Sweeper>,
     pub tracker: Arc<Tracker>,
@@ -39,6 +41,7 @@ impl Context {
             alerts: None,
             auditor: None,
             switches: Arc::default(),
+            recipients: Arc::default(),
             feed: None,
             workers: Arc::default(),
             sweeper: Arc::default(),

@@ -105,7 +105,9 @@ impl<B: Key, K: Key> Method<B, K> {
     ) -> bool {
         let Some((scan, expires_at)) = guards.rule_out(key, now) else { return false };
         let is_simple = guards.log.is_quiet_since(scan) && !scope::is_active();
-        !self.core.context.is_cut_off() && (is_simple || self.holds(guards, key, scan, expires_at))
+        !self.core.context.is_cut_off()
+            && self.core.can_trust_absence(scan.lull)
+            && (is_simple || self.holds(guards, key, scan, expires_at))
     }
 
     /// Checks a guard's "no" against the writes by pattern, and tells an enclosing body of it.
@@ -119,7 +121,10 @@ impl<B: Key, K: Key> Method<B, K> {
         let mut own = self.reads(key, None);
         own.extend((!self.core.has_reads).then(|| Pattern::of(ANY_TABLE)));
         own.push(self.call(key));
-        let holds = !scope::is_in_transaction() && !guards.log.reaches(&own, scan);
+        let tenant = self.tenant_of(key.0, Some(key.1));
+        let holds = !scope::is_in_transaction()
+            && !guards.log.reaches(&own, scan)
+            && !guards.log.was_settling((self.hash(key), &own), tenant, scan);
         if let Some(trace) = scope::trace().filter(|_| holds) {
             trace.build_on(
                 &self.core.basis(own, None).lasting_until(&self.core.context.tracker, expires_at),

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::quality::RandomState;
 
+use super::given::Callees;
 use super::miss::InFlight;
 use super::schema::HiddenSchema;
 use super::write::{MethodWrite, Preloads, Target, Written};
@@ -48,8 +49,7 @@ pub(crate) struct Core {
     /// Whether an entry other than the key's own may depend on one of its calls. Until then, a write
     /// of a key leaves the tracker alone.
     pub(super) has_dependents: AtomicBool,
-    /// Whether its body has been seen to make a cached call.
-    pub(super) has_nested: std::sync::atomic::AtomicBool,
+    pub(super) callees: Callees,
     /// Whether it or its whole `Cache` is disabled.
     pub(super) is_off: std::sync::atomic::AtomicBool,
     pub(super) compare: Option<Compare>,
@@ -70,6 +70,13 @@ impl Core {
     #[inline]
     pub(super) fn is_off(&self) -> bool {
         self.is_off.load(Relaxed)
+    }
+
+    /// Notes a write of its keys, and returns whether the tracker has to hear of it.
+    #[inline]
+    pub(super) fn note_write(&self) -> bool {
+        self.context.tracker.lulls.end();
+        self.has_dependents.load(Relaxed) || self.context.recipients.need_every_write()
     }
 
     /// The cap on what is stored now. Hits do not ask whether the method is off, so it has to stay
@@ -143,7 +150,7 @@ impl<B: Key, K: Key> Method<B, K> {
                         || schema.is_some_and(|schema| schema.tenant.is_some()),
                     // The audit hears of writes from the tracker.
                     has_dependents: AtomicBool::new(has_keyless_writes || is_audited),
-                    has_nested: false.into(),
+                    callees: Callees::new(setup.functions),
                     is_off: context.disabled.into(),
                     compare: setup.compare,
                     scoping: setup.scoping,
@@ -182,6 +189,14 @@ impl<B: Key, K: Key> Method<B, K> {
             has_keyless_writes: self.has_views() || self.core.context.has_other_nodes(),
         };
         Arc::new(Guards::new(interest, self.core.meter.clock.clone(), self.core.has_tier))
+    }
+
+    /// Tells the guards, after a scan has begun, of the keys whose commits it may yet miss.
+    pub(super) fn tell_of_settling(&self, guards: &Guards<B, K>) {
+        let now = self.core.meter.clock.now();
+        for shard in self.shards.in_use() {
+            self.shards.lock_number(shard, |shard| guards.log.note_keys(shard.caps.settling(now)));
+        }
     }
 
     /// Frees what has been removed from a shard, and then the places that it leaves empty.

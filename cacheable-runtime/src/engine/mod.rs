@@ -2,6 +2,7 @@
 
 mod audit;
 mod context;
+mod given;
 mod hit;
 mod key;
 mod method;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Core, Method, Scoping};
-use crate::dependency::{Basis, Seq, Trace};
+use crate::dependency::{Basis, Trace};
 use crate::pattern::{ANY_TABLE, Pattern};
 use crate::shard::Freshness;
 use crate::table::Pinned;
@@ -26,19 +26,9 @@ impl Core {
     /// What each of a load's `entries` gets from the cached calls that its body made.
     #[inline(never)]
     pub(super) fn finish_trace(&self, trace: &Trace, entries: usize) -> Box<Basis> {
-        if !self.has_nested.load(Relaxed) {
-            self.has_nested.store(true, Relaxed);
-        }
-        trace.finish(entries)
-    }
-
-    /// The same for a value that no load brought, which could have made any call.
-    pub(super) fn unknown_calls(&self) -> Option<Basis> {
-        self.has_nested.load(Relaxed).then(|| {
-            let mut basis = Basis::default();
-            basis.part(&self.context.tracker, Seq::MAX).patterns = Pattern::everything().into();
-            basis
-        })
+        let inner = trace.finish(entries);
+        self.note_nested(&inner);
+        inner
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Setup<B: Key, K: Key> {
     /// A word for each part of the key that says which row is meant.
     #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     pub(super) key_names: &'static str,
+    /// See `Callees`.
+    pub(crate) functions: &'static str,
     pub(super) scoping: Scoping,
     pub(crate) bounds: Bounds,
     pub(crate) describe_key: Option<DescribeKey<K>>,
@@ -59,6 +61,7 @@ impl<B: Key, K: Key> Setup<B, K> {
         Self {
             name: name.into(),
             key_names,
+            functions: "",
             scoping: Scoping::Stated,
             bounds: Bounds { values: DEFAULT_CAPACITY, nulls: DEFAULT_CAPACITY, is_weight: false },
             describe_key: None,
@@ -87,6 +90,11 @@ impl<B: Key, K: Key> Setup<B, K> {
             ));
         }
         None
+    }
+
+    pub fn functions(mut self, functions: &'static str) -> Self {
+        self.functions = functions;
+        self
     }
 
     pub fn scoping(mut self, scoping: Scoping) -> Self {

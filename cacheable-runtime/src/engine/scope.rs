@@ -139,16 +139,22 @@ impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
     }
 
     fn start_scan(&self, guard: Guard<K>) -> Result<Box<dyn Scan<K>>, GuardError> {
-        let guards = match self.method.core.context.disabled {
+        let core = &self.method.core;
+        core.enlist();
+        let guards = match core.context.disabled {
             // No call ever asks these.
             true => self.method.new_guards(),
             false => Arc::clone(self.method.guards()),
         };
-        guards.start_scan(B::view(&self.parts), self.tenant(), guard)
+        let (bound, lull) = (B::view(&self.parts), core.context.tracker.lulls.begin());
+        let scan = Arc::clone(&guards).start_scan((bound, self.tenant()), guard, lull)?;
+        self.method.tell_of_settling(&guards);
+        Ok(scan)
     }
 
     fn exchange_guard(&self, adopted: Option<Guard<K>>) -> Option<Receipt> {
         let (tier, guards) = (self.method.tier.clone()?, Arc::clone(self.method.guards()));
+        self.method.core.enlist();
         Some(match adopted {
             Some(guard) => tier.adopt_guard(guards, (self.own_parts(), self.tenant()), guard),
             None => tier.share_guard(guards, self.own_parts()),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::filter::{Filter, FilterImage};
 use super::loader::Build;
 use super::{Guard, GuardError, Guards, Scan};
-use crate::dependency::{Doubt, Watcher};
+use crate::dependency::{Doubt, Lull, Watcher};
 use crate::pattern::Pattern;
 use crate::time::{Nanos, nanos};
 use crate::types::Key;
@@ -21,7 +21,7 @@ pub(crate) struct Adoption<B: Key, K: Key>(Build<B, K>);
 
 impl<B: Key, K: Key> Adoption<B, K> {
     pub fn admit(&self, writes: &[Pattern]) {
-        writes.iter().for_each(|write| self.0.guards.log.note(write, Doubt::default()));
+        writes.iter().for_each(|write| self.0.guards.log.note(write, 0, Doubt::default()));
     }
 
     pub fn finish(mut self) -> Result<(), GuardError> {
@@ -52,7 +52,13 @@ impl<B: Key, K: Key> Guards<B, K> {
     ) -> Option<Adoption<B, K>> {
         let filter = Filter::from_image(filter, guard.shape)?;
         let life = left.min(nanos(guard.max_age).saturating_sub(age));
-        let mut build = self.start_build((B::view(&bound), tenant), &guard, filter, age, life);
+        let mut build = self.start_build(
+            (B::view(&bound), tenant),
+            &guard,
+            filter,
+            (age, life),
+            Lull::default(),
+        );
         if samples.iter().any(|(key, theirs)| build.set.number_of(K::view(key)) != *theirs) {
             return None;
         }

@@ -6,6 +6,7 @@ use std::{fmt, mem};
 use super::filter::{Filter, List};
 use super::key_set::{KeySet, numbering};
 use super::{Guard, GuardError, Guards};
+use crate::dependency::Lull;
 use crate::time::{Nanos, nanos};
 use crate::types::Key;
 
@@ -64,12 +65,12 @@ pub(super) struct Build<B: Key, K: Key> {
 impl<B: Key, K: Key> Guards<B, K> {
     pub fn start_scan(
         self: Arc<Self>,
-        bound: B::View<'_>,
-        tenant: Option<u32>,
+        owner: (B::View<'_>, Option<u32>),
         guard: Guard<K>,
+        lull: Lull,
     ) -> Result<Box<dyn Scan<K>>, GuardError> {
         let (filter, list) = Filter::new(guard.shape)?;
-        let mut build = self.start_build((bound, tenant), &guard, filter, 0, nanos(guard.max_age));
+        let mut build = self.start_build(owner, &guard, filter, (0, nanos(guard.max_age)), lull);
         build.list = list;
         Ok(Box::new(build))
     }
@@ -79,10 +80,10 @@ impl<B: Key, K: Key> Guards<B, K> {
         (bound, tenant): (B::View<'_>, Option<u32>),
         guard: &Guard<K>,
         filter: Filter,
-        age: Nanos,
-        life: Nanos,
+        (age, life): (Nanos, Nanos),
+        lull: Lull,
     ) -> Build<B, K> {
-        let scan = self.log.start_scan(life);
+        let scan = self.log.start_scan(life, lull);
         let set = Arc::new(KeySet {
             filter,
             numbering: guard.number.map(numbering),

@@ -1,6 +1,6 @@
 //! Cached calls as the rows of a table, whose columns are the method, the tenant and the key.
 
-use super::{CALLS, Pattern, Term};
+use super::{CALLS, Mask, Pattern, Term};
 
 const METHOD: u32 = 0;
 const TENANT: u32 = 1;
@@ -71,6 +71,15 @@ impl Pattern {
 
     pub(crate) fn is_correction(&self) -> bool {
         self.is_one_call() && self.value_of(TENANT).and(self.value_of(IS_SHARED)).is_some()
+    }
+
+    /// Its columns that tell one of a tenant's keys from another.
+    pub(crate) fn particular_columns(&self, tenant: Option<u32>) -> Mask {
+        let is_particular = |term: &Term| match self.table {
+            CALLS => term.column >= FIRST_KEY_COLUMN,
+            _ => Some(term.value & !OF_THIS_BUILD) != tenant,
+        };
+        self.terms.iter().rev().fold(0, |mask, term| mask << 1 | Mask::from(is_particular(term)))
     }
 
     pub(crate) fn is_one_call(&self) -> bool {

@@ -142,6 +142,11 @@ impl Caps {
         }
     }
 
+    /// The keys that are settling, and when each will have.
+    pub fn settling(&self, now: Nanos) -> impl Iterator<Item = (u64, Nanos)> {
+        self.settling.iter().map(|(&hash, &at)| (hash, at)).filter(move |&(_, at)| now < at)
+    }
+
     pub fn keys_in_doubt(&self, now: Nanos) -> impl Iterator<Item = u64> {
         self.in_doubt.iter().filter(move |(_, until)| now < **until).map(|(hash, _)| *hash)
     }

@@ -90,7 +90,7 @@ impl Drop for Intent {
 struct Listener(Weak<Auditor>);
 
 impl Watcher for Listener {
-    fn note(&self, write: &Pattern, doubt: Doubt) {
+    fn note(&self, write: &Pattern, _: Nanos, doubt: Doubt) {
         let Some(auditor) = self.0.upgrade().filter(|_| !write.is_correction()) else { return };
         let (tracker, mut state) = (&auditor.tracker, auditor.state.lock());
         let now = tracker.clock.now();

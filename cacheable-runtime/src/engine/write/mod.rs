@@ -8,8 +8,6 @@ mod preload;
 mod target;
 mod transaction;
 
-use std::sync::atomic::Ordering::Relaxed;
-
 pub(crate) use patterns::PatternWrite;
 pub(crate) use preload::PreloadId;
 pub(super) use preload::Preloads;
@@ -17,6 +15,7 @@ pub(super) use target::{MethodWrite, Written};
 pub(crate) use target::{Target, Targets, as_one_step, at_once};
 pub use transaction::Transaction;
 
+use super::given::Assumed;
 use super::key::KeyOf;
 use super::{AnyKey, Options};
 use crate::dependency::{Seq, Start, Unfinished};
@@ -34,7 +33,7 @@ struct ToDependents<'a>(&'a dyn AnyKey, Nanos);
 impl Drop for ToDependents<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.0.core().has_dependents.load(Relaxed) {
+        if self.0.core().note_write() {
             drop(write_call(self.0, self.1));
         }
     }
@@ -76,15 +75,15 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
     pub fn overwrite(&self, value: &mut dyn ValueSlot, options: &Options) -> Receipt {
         let (core, announcement) = (&self.method.core, self.announce());
         let now = core.meter.clock.now();
+        let assumed = core.assume_calls();
         self.admit();
         // Such an entry depends on its own call, so a write after the store would remove it.
-        let before =
-            (core.is_indexed || core.has_nested.load(Relaxed)).then(|| write_call(self, now));
+        let before = (core.is_indexed || assumed.basis.is_some()).then(|| write_call(self, now));
         let after = before.is_none().then(|| ToDependents(self, now));
-        self.store(value, options, Start { since: Seq::MAX, time: now }, |shard| {
+        self.store(value, options, &assumed, Start { since: Seq::MAX, time: now }, |shard| {
             self.supersede(shard, now);
             let cap = shard.caps.for_given(self.hash, now);
-            if cap > now && !core.is_off() {
+            if cap.min(core.cap_for(&assumed)) > now && !core.is_off() {
                 return cap;
             }
             self.remove(shard, now);
@@ -99,13 +98,14 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         &self,
         value: &mut dyn ValueSlot,
         options: &Options,
+        assumed: &Assumed,
         start: Start,
         cap: impl Fn(&mut Shard<'_, Stored<B, K>>) -> Nanos,
     ) -> bool {
         let (core, hash) = (&self.method.core, self.hash);
         let now = core.meter.clock.now();
         let retention = options.retention(value.item(), options.life_of(value.item()), now);
-        let basis = (self as &dyn AnyKey).basis(value.item(), core.unknown_calls().as_ref());
+        let basis = (self as &dyn AnyKey).basis(value.item(), assumed.basis.as_ref());
         let mut key = size_of_key(self.key).map(|_| <(B, K)>::store(self.key));
         core.meter.add(Counter::OversizedKeys, key.is_none().into());
         let admission = self.method.shards.lock_with_room(hash, |shard, may_ask| {

@@ -71,6 +71,7 @@ impl Preloads {
 impl dyn AnyMethod + '_ {
     pub fn start_preload(&self) -> PreloadId {
         let core = self.core();
+        core.assume_calls();
         let (preloads, now) = (&core.preloads, core.meter.clock.now());
         let mut state = preloads.state.lock();
         state.issued += 1;
@@ -99,9 +100,10 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         if value.item().is_some() {
             self.admit();
         }
-        self.store(value, options, id.start, |shard| {
-            match self.method.core.preloads.may_store(id, self.hash) {
-                true => shard.caps.for_given(self.hash, id.start.time),
+        let (core, assumed) = (&self.method.core, self.method.core.assume_calls());
+        self.store(value, options, &assumed, id.start, |shard| {
+            match core.preloads.may_store(id, self.hash) {
+                true => shard.caps.for_given(self.hash, id.start.time).min(core.cap_for(&assumed)),
                 false => 0,
             }
         })

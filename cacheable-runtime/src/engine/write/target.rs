@@ -1,7 +1,6 @@
 //! A write that is prepared now and made later, alone or in one step with others.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::transaction;
 use crate::dependency::Unfinished;
@@ -78,7 +77,7 @@ impl<B: Key, K: Key> MethodWrite<B, K> {
 
     fn reach_dependents(&self, doubt: Option<Nanos>, now: Nanos) -> Option<Unfinished<'_>> {
         let core = &self.method.core;
-        core.has_dependents.load(Relaxed).then(|| {
+        core.note_write().then(|| {
             let calls = match &self.written {
                 Written::Key(key) => self.method.call(self.key(key).key),
                 Written::All => core.calls.all(None),
