@@ -160,6 +160,23 @@ impl Postgres {
         eventually("PostgreSQL starts again", || self.launch());
     }
 
+    /// Copies it as it is now, for [`fail_over`](Self::fail_over).
+    pub fn make_standby(&self) {
+        let options =
+            ["--pgdata=standby", "--checkpoint=fast", "--no-sync", "--write-recovery-conf"];
+        output(self.command("pg_basebackup").args(options).args(["--dbname", &self.url()]));
+    }
+
+    /// Crashes it, and has the standby answer at its address. That is not promoted yet.
+    pub fn fail_over(&mut self) {
+        self.kill();
+        let folder = |name| self.directory.path().join(name);
+        fs::rename(folder("data"), folder("lost")).unwrap();
+        fs::rename(folder("standby"), folder("data")).unwrap();
+        self.write("data/postgresql.auto.conf", "");
+        self.restart();
+    }
+
     /// Suspends all its processes, so that connections stay open and nothing answers.
     pub fn freeze(&self) {
         // The second time is for any that were forked during the first.
@@ -187,7 +204,7 @@ impl Postgres {
         self.process = Some(postgres.stderr(log).spawn().unwrap());
         eventually("PostgreSQL starts", || {
             self.process.take_if(|process| process.try_wait().unwrap().is_some());
-            self.process.is_none() || self.read("log").contains("ready to accept connections")
+            self.process.is_none() || self.read("log").contains("ready to accept")
         });
         self.process.is_some()
     }

@@ -2,7 +2,17 @@
 -- Each `version` has the `xmin` of its rows, so that a change shows even if it has been undone.
 
 PREPARE publication AS
-SELECT concat_ws(' ', oid, xmin) AS version,
+SELECT concat_ws(' ', oid, xmin, (
+        -- A query of any table may go through these. Users' own have the ids from 16384 on.
+        SELECT concat(count(*), ' ', sum(xmin::text::bigint)) FROM (
+            SELECT xmin FROM pg_proc WHERE oid >= 16384 AND NOT pg_is_other_temp_schema(pronamespace)
+            UNION ALL
+            SELECT rule.xmin FROM pg_rewrite rule JOIN pg_class c ON c.oid = ev_class
+            WHERE rule.oid >= 16384 AND relpersistence <> 't'
+            UNION ALL
+            SELECT xmin FROM pg_policy WHERE oid >= 16384
+        ) definitions
+    )) AS version,
     pubinsert AND pubupdate AND pubdelete AND pubtruncate
 FROM pg_publication WHERE pubname = {publication};
 
@@ -22,7 +32,10 @@ SELECT place, c.oid, c.oid::regclass, relkind, relpersistence, relreplident = 'f
             AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
     ) AS identity,
     lineage.*,
-    concat_ws(' ', c.xmin, relfilenode, link) AS version
+    concat_ws(' ', c.xmin, relfilenode, link, CASE WHEN relhassubclass THEN
+        -- A child that has come and gone leaves no row, only this count.
+        pg_stat_get_tuples_deleted('pg_inherits'::regclass)
+    END) AS version
 FROM tree JOIN pg_class c USING (oid), LATERAL (
     -- A partition is published with any table above it, and may be streamed under that one's name.
     WITH RECURSIVE up (oid, namespace, is_partition) AS (

@@ -90,3 +90,23 @@ fn the_slot_lets_wal_go_and_an_idle_feed_writes_none() {
     server.restart();
     assert_eq!((blog.feed.catch_up().wait(), second.catch_up().wait()), (Ok(()), Ok(())));
 }
+
+#[test]
+fn after_a_failover_the_commits_that_were_lost_are_not_served() {
+    let mut server = Postgres::start();
+    let blog = Blog::on(&server, &schema(""), |feed| feed.max_lag(MAX_LAG * 600)).caught_up();
+    server.make_standby();
+    blog.write("UPDATE posts SET title = 'lost'");
+    assert_eq!(blog.title(1), "lost");
+
+    server.fail_over();
+    let says_why =
+        |feed: &Feed| feed.problems().iter().any(|it| it.to_string().contains("standby"));
+    eventually("it waits for the primary", || says_why(&blog.feed));
+    server.run("SELECT pg_promote()");
+    blog.catch_up();
+    eventually("the client has reconnected", || blog.find(3).is_ok());
+    assert_eq!(blog.title(1), "one");
+    blog.write("UPDATE posts SET title = 'new' WHERE id = 1");
+    assert_eq!(blog.title(1), "new");
+}

@@ -170,3 +170,37 @@ fn a_renamed_label_is_seen_inside_an_array_or_a_domain() {
         assert!(label(&blog).contains("happy"), "{column}");
     }
 }
+
+#[test]
+fn a_partition_that_comes_and_goes_between_two_checks_writes_the_table() {
+    let blog = Blog::new(&format!(
+        "CREATE TABLE posts ({COLUMNS}) PARTITION BY RANGE (id); CREATE TABLE high ({COLUMNS});
+         CREATE TABLE low PARTITION OF posts FOR VALUES FROM (0) TO (10); {ROWS} {PUBLISH}"
+    ));
+    blog.title(1);
+    blog.write(
+        "ALTER TABLE posts ATTACH PARTITION high FOR VALUES FROM (10) TO (20);
+         ALTER TABLE posts DETACH PARTITION high; SELECT pg_stat_force_next_flush()",
+    );
+    eventually("it is noticed", || !blog.is_cached(|| blog.title(1)));
+}
+
+#[test]
+fn a_new_definition_of_a_function_a_view_or_a_policy_writes_the_tables() {
+    let function = |name| format!("CREATE OR REPLACE FUNCTION {name}() RETURNS int RETURN 1;");
+    let view = |name| format!("CREATE OR REPLACE VIEW {name} AS SELECT id FROM posts;");
+    let policy = "CREATE POLICY own ON posts USING (tenant = 1)";
+    let blog = Blog::new(&schema(&(function("one") + &view("ids") + policy)));
+    let changes = [
+        (function("one"), true),
+        (view("ids"), true),
+        ("ALTER POLICY own ON posts USING (tenant = 2)".into(), true),
+        ("DROP POLICY own ON posts".into(), true),
+        (function("pg_temp.one") + &view("pg_temp.ids"), false),
+    ];
+    for (sql, is_write) in changes {
+        blog.title(1);
+        blog.write(&sql);
+        assert_eq!(!blog.is_cached(|| blog.title(1)), is_write, "{sql}");
+    }
+}
