@@ -92,5 +92,6 @@ pub const CASES: &[Case] = &[
     ("redis/zipf", redis::zipf),
     ("redis/stampede", redis::stampede),
     ("redis/invalidation", redis::invalidation),
+    ("redis/burst", redis::burst),
     ("build/debug", builds::debug),
 ];

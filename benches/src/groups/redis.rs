@@ -50,8 +50,9 @@ pub fn zipf(settings: &Settings) -> Vec<Row> {
 }
 
 pub fn round_trips(_: &Settings) -> Vec<Row> {
+    const DELAY: Duration = Duration::from_millis(50);
     let (server, runtime) = (RedisServer::start(), runtime());
-    let port = runtime.block_on(slow_link::open(server.port())).expect("a loopback port");
+    let port = runtime.block_on(slow_link::open(server.port(), DELAY)).expect("a loopback port");
     let connect =
         || nodes::Ours::connect(&format!("redis://127.0.0.1:{port}?timeout_ms=5000"), ROWS);
     let (first, second) = (connect(), connect());
@@ -65,8 +66,8 @@ pub fn round_trips(_: &Settings) -> Vec<Row> {
                 _ => _ = runtime.block_on(node.by_ids(&ids)),
             });
             // Lets the values reach Redis, if the call did not wait for that.
-            thread::sleep(2 * slow_link::DELAY);
-            (took / nanos(slow_link::DELAY)).floor()
+            thread::sleep(2 * DELAY);
+            (took / nanos(DELAY)).floor()
         };
         (0..3).map(attempt).fold(f64::INFINITY, f64::min)
     };
@@ -145,4 +146,26 @@ pub fn invalidation(settings: &Settings) -> Vec<Row> {
     let mut times: Vec<f64> = (0..settings.pick(2_000, 200)).map(spread).collect();
     let work = "An invalidation reaches another node: p99";
     vec![Row::at_most(work, Unit::Nanos, quantile(&mut times, 0.99), 5e6)]
+}
+
+/// The reader's key is the last to be written, and the outbox never grows enough to collapse.
+pub fn burst(_: &Settings) -> Vec<Row> {
+    let (server, runtime) = (RedisServer::start(), runtime());
+    let link = slow_link::open(server.port(), Duration::from_millis(200));
+    let port = runtime.block_on(link).expect("a loopback port");
+    let reader = nodes::Ours::connect(&format!("redis://127.0.0.1:{port}?timeout_ms=1000"), ROWS);
+    let writer = nodes::Ours::connect(&server.url(), ROWS);
+    let (writes, copies) = (writer.by_id_cache(), reader.by_id_cache());
+    runtime.block_on(reader.by_id(0));
+    assert!(copies.peek(0).is_some(), "the reader keeps a copy");
+    for id in (0..50_000).rev() {
+        let receipt = writes.invalidate(id);
+        (id % 1_000 == 0).then(|| receipt.wait().expect("Redis is up"));
+    }
+    let start = Instant::now();
+    while copies.peek(0).is_some() && start.elapsed() < PATIENCE {
+        thread::sleep(Duration::from_millis(1));
+    }
+    let work = "The last of 50,000 writes reaches a node over a 200 ms link";
+    vec![Row::at_most(work, Unit::Nanos, nanos(start.elapsed()), 2e9)]
 }

@@ -8,21 +8,19 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-pub const DELAY: Duration = Duration::from_millis(50);
-
 /// Gives the port of a proxy to `server_port`. It ends with the runtime.
-pub async fn open(server_port: u16) -> io::Result<u16> {
+pub async fn open(server_port: u16, delay: Duration) -> io::Result<u16> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let port = listener.local_addr()?.port();
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
-            tokio::spawn(relay(client, server_port));
+            tokio::spawn(relay(client, server_port, delay));
         }
     });
     Ok(port)
 }
 
-async fn relay(client: TcpStream, server_port: u16) -> io::Result<()> {
+async fn relay(client: TcpStream, server_port: u16, delay: Duration) -> io::Result<()> {
     let server = TcpStream::connect(("127.0.0.1", server_port)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
@@ -35,7 +33,7 @@ async fn relay(client: TcpStream, server_port: u16) -> io::Result<()> {
     tokio::spawn(async move {
         let mut bytes = vec![0; 1 << 16];
         while let Ok(length @ 1..) = from_client.read(&mut bytes).await
-            && send.send((Instant::now() + DELAY, bytes[..length].to_vec())).is_ok()
+            && send.send((Instant::now() + delay, bytes[..length].to_vec())).is_ok()
         {}
     });
     while let Some((arrival, bytes)) = on_the_way.recv().await {
