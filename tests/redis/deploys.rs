@@ -293,6 +293,35 @@ fn a_write_reaches_a_key_that_each_process_hashes_by_its_address() {
 }
 
 #[test]
+fn so_does_one_without_remote() {
+    #[derive(Clone, PartialEq, Eq)]
+    struct Interned(&'static u8);
+
+    impl Hash for Interned {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            std::ptr::hash(self.0, hasher);
+        }
+    }
+
+    #[cacheable(cache = node.cache, skip(node))]
+    fn by_name(node: &Node, _name: Interned) -> Option<u32> {
+        node.table.read(1)
+    }
+    let intern = |place: usize| Interned(&vec![0; 64].leak()[place]);
+    process::in_each_process(move |node, _| {
+        format!("{:?}", by_name_cache(node).invalidate(intern(1)).wait())
+    });
+    let (fleet, name) = (Fleet::new(), intern(0));
+    let node = fleet.node();
+    by_name(&node, name.clone());
+    fleet.table.write(1);
+    let mut other = process::Process::start(&patient(&fleet.server.url()), &fleet.table);
+    assert_eq!(other.ask("go"), "Ok(())");
+    node.catch_up();
+    assert_eq!(by_name(&node, name), Some(2));
+}
+
+#[test]
 fn another_build_is_trusted_neither_with_an_enum_tenant_nor_with_its_names_of_methods() {
     #[derive(Clone, Copy, Hash, PartialEq, Eq)]
     enum Region {

@@ -65,7 +65,7 @@ impl<B: Key, K: Key> Setup<B, K> {
             return (
                 calls,
                 Some(by_label).filter(|it| it.method != calls.method),
-                KeyColumn::new(type_name, type_id, self.key_names),
+                KeyColumn::new(type_name, type_id, self.key_names, self.sharing.is_some()),
             );
         }
         (Calls { method: METHODS.fetch_add(1, Relaxed) }, None, KeyColumn::LOCAL)

@@ -30,14 +30,16 @@ pub(crate) struct KeyColumn {
     of_type: u64,
     /// The type, and how many parts it has, unless it is made of standard ones.
     custom: Option<(TypeId, u32)>,
+    /// Whether messages have its keys as text too.
+    has_text: bool,
 }
 
 impl KeyColumn {
     /// For a method that no other process has.
-    pub const LOCAL: Self = Self { of_type: 0, custom: None };
+    pub const LOCAL: Self = Self { of_type: 0, custom: None, has_text: false };
 
     /// `names` has a word for each part of the key, since two of one type could trade places.
-    pub fn new(type_name: &str, type_id: TypeId, names: &str) -> Self {
+    pub fn new(type_name: &str, type_id: TypeId, names: &str, has_text: bool) -> Self {
         let paths = type_name.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
         let mut paths = paths.filter(|path| !path.starts_with("cacheable_runtime::types::"));
         let is_standard = paths.all(|path| !path.contains("::") || STANDARD.contains(&path));
@@ -45,7 +47,7 @@ impl KeyColumn {
         // Another compiler may hash even the standard types differently.
         let sample = ("a", Some(1_u32), [1_u16, 2].as_slice());
         let of_type = loose_hash(0, (type_name, (parts > 1).then_some(names), sample));
-        Self { of_type, custom: (!is_standard).then_some((type_id, parts)) }
+        Self { of_type, custom: (!is_standard).then_some((type_id, parts)), has_text }
     }
 
     /// The column, if any build that has this key's type gives it the same hash. `hashes_its_data`
@@ -64,7 +66,10 @@ impl KeyColumn {
     #[inline]
     pub fn term(&self, key: &LooseHasher, hashes_its_data: impl FnOnce() -> bool) -> Term {
         let column = self.portable(key, hashes_its_data);
-        let column = column.unwrap_or_else(|| loose_hash(program(), self.custom));
+        let column = column.unwrap_or_else(|| {
+            let is_of_this_process = key.has_address && !self.has_text;
+            loose_hash(if is_of_this_process { *PROCESS } else { program() }, self.custom)
+        });
         Term { column: column as u32 | FIRST_KEY_COLUMN, value: key.finish() as u32 }
     }
 }
@@ -72,6 +77,8 @@ impl KeyColumn {
 pub(crate) fn program() -> u64 {
     *PROGRAM
 }
+
+static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
 
 /// The same in every process that runs this very program.
 static PROGRAM: LazyLock<u64> = LazyLock::new(|| {
@@ -82,5 +89,5 @@ static PROGRAM: LazyLock<u64> = LazyLock::new(|| {
         let mut hasher = Xxh3Default::new();
         io::copy(&mut fs::File::open(path)?, &mut hasher).map(|_| hasher.digest())
     };
-    digest().unwrap_or_else(|_: io::Error| RandomState::new().hash_one(0))
+    digest().unwrap_or_else(|_: io::Error| *PROCESS)
 });

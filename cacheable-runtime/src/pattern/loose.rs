@@ -52,16 +52,20 @@ pub struct LooseHasher {
     hash: u64,
     /// A 1, and then two bits for each thing that it was fed.
     outline: u64,
+    /// Whether one of them was a `usize` too large for a length, as a pointer is.
+    pub(super) has_address: bool,
 }
 
 const INTEGER: u64 = 1;
 const BYTES: u64 = 2;
 const VARIANT: u64 = 3;
 
+const FIRST_ADDRESS: u64 = 1 << (usize::BITS / 2);
+
 impl LooseHasher {
     #[inline]
     pub(crate) fn new(seed: u64) -> Self {
-        Self { hash: seed, outline: 1 }
+        Self { hash: seed, outline: 1, has_address: false }
     }
 
     #[inline]
@@ -103,7 +107,7 @@ impl Hasher for LooseHasher {
     }
 
     integers! {
-        write_u16 u16, write_u32 u32, write_u64 u64, write_usize usize,
+        write_u16 u16, write_u32 u32, write_u64 u64,
         write_i8 i8, write_i16 i16, write_i32 i32, write_i64 i64,
     }
 
@@ -112,6 +116,12 @@ impl Hasher for LooseHasher {
         if byte != END_OF_TEXT || self.outline & VARIANT != BYTES {
             self.write_u64(byte.into());
         }
+    }
+
+    #[inline]
+    fn write_usize(&mut self, number: usize) {
+        self.has_address |= number as u64 >= FIRST_ADDRESS;
+        self.write_u64(number as u64);
     }
 
     fn write_u128(&mut self, number: u128) {
