@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use cacheable_runtime::{Cache, Guard, Limits, cacheable};
 
-use crate::shop::{Down, Shop};
-use crate::support::{Task, eventually, now};
+use crate::shop::Shop;
+use crate::support::{Down, Task, eventually, now};
 
 impl Shop {
     #[cacheable]

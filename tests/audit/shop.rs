@@ -6,25 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cacheable_runtime::{
-    Alert, AlertKind, Alerts, Cache, CacheBuilder, Limits, ManualClock, Stats, Table, Unavailable,
-    cache_evict, cacheable,
+    Alert, AlertKind, Alerts, Cache, CacheBuilder, Limits, ManualClock, Stats, Table, cache_evict,
+    cacheable,
 };
 
-use crate::support::{Calls, Gate};
+use crate::support::{Calls, Down, Gate};
 
 #[derive(Table)]
 #[table(name = "prices", by(id))]
 pub struct Price {
     pub id: u64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Down;
-
-impl From<Unavailable> for Down {
-    fn from(_: Unavailable) -> Self {
-        Self
-    }
 }
 
 #[derive(Clone)]

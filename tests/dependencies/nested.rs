@@ -9,8 +9,8 @@ use cacheable_runtime::{Cache, Guard, cacheable};
 use futures::FutureExt;
 use futures::future::{Either, join, select};
 
-use crate::shop::{Down, Shop};
-use crate::support::{Task, eventually, now, settle};
+use crate::shop::Shop;
+use crate::support::{Down, Task, eventually, now, settle};
 
 impl Shop {
     #[cacheable]

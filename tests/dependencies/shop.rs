@@ -6,18 +6,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use cacheable_runtime::{Cache, ManualClock, Unavailable, cache_evict, cacheable};
+use cacheable_runtime::{Cache, ManualClock, cache_evict, cacheable};
 
-use crate::support::{Calls, Gate};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Down;
-
-impl From<Unavailable> for Down {
-    fn from(_: Unavailable) -> Self {
-        Self
-    }
-}
+use crate::support::{Calls, Down, Gate};
 
 #[derive(Clone)]
 pub struct Shop {

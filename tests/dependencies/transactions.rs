@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use cacheable_runtime::{cache_evict, cache_transaction, cacheable, rows};
 
 use crate::blog::{Blog, Post};
-use crate::shop::{Down, Shop};
-use crate::support::{Task, now};
+use crate::shop::Shop;
+use crate::support::{Down, Task, now};
 
 #[cache_transaction]
 fn in_transaction<T>(body: impl FnOnce() -> T) -> T {

@@ -3,12 +3,14 @@
 #![allow(dead_code, unused_imports, reason = "each binary uses only some of it")]
 
 mod calls;
+mod down;
 mod gate;
 mod task;
 mod timeline;
 mod wait;
 
 pub use calls::Calls;
+pub use down::Down;
 pub use gate::Gate;
 pub use task::{Task, now, settle};
 pub use timeline::Timeline;

@@ -160,10 +160,7 @@ impl Link {
     }
 
     fn advance(self: &Arc<Self>, mark: Mark, reported: &[Reported]) {
-        let mut lacking = Vec::from_iter(self.cache.tables().into_iter().map(describe));
-        lacking.retain(|table| !reported.contains(table));
-        let tables = reported.iter().map(|&[id, _]| id);
-        let tables = Vec::from_iter(tables.filter(|&id| lacking.iter().all(|it| it[0] != id)));
+        let tables = self.unambiguous(reported);
         let mut state = self.state.lock();
         let at = mark.time.max(state.caught_up_at.unwrap_or(0));
         let waker = Waker::from(Arc::new(Watchdog(Arc::downgrade(self))));
@@ -186,6 +183,14 @@ impl Link {
         state.passed = state.passed.max(mark.ticket);
         drop(state);
         self.sink.notify();
+    }
+
+    /// Leaves out a table if its namesake in another schema is read and not reported, since the two
+    /// are one to patterns.
+    fn unambiguous(&self, reported: &[Reported]) -> Vec<TableId> {
+        let read = Vec::from_iter(self.cache.tables().into_iter().map(describe));
+        let is_whole = |id: &TableId| read.iter().all(|it| it[0] != *id || reported.contains(it));
+        reported.iter().map(|&[id, _]| id).filter(is_whole).collect()
     }
 
     fn fall_behind(&self) {
