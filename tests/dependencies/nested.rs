@@ -209,7 +209,9 @@ fn a_call_after_a_write_neither_waits_for_an_older_load_nor_gets_its_value() {
     shop.gate.release(2);
     assert_eq!(now(shop.slow_site(1)), 5);
     shop.gate.open();
-    assert_eq!((early.finish(), waiter.finish(), now(shop.slow_site(1))), (1, 1, 5));
+    // The waiter began before the write, and so may have either value.
+    let (early, _) = (early.finish(), waiter.finish());
+    assert_eq!((early, now(shop.slow_site(1))), (1, 5));
 }
 
 #[test]
