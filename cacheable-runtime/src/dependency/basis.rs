@@ -76,6 +76,7 @@ impl Basis {
     }
 
     /// The part for a `Cache`, which has been read from `since` on.
+    #[inline]
     pub fn part(&mut self, tracker: &Arc<Tracker>, since: Seq) -> &mut Part {
         let known = self.parts.iter().position(|part| Arc::ptr_eq(&part.tracker, tracker));
         let position = known.unwrap_or_else(|| {
@@ -107,7 +108,7 @@ impl Basis {
         for Part { tracker, since, patterns, deadlines } in &inner.parts {
             let part = self.part(tracker, *since);
             part.deadlines = part.deadlines.min(*deadlines);
-            patterns.iter().for_each(|pattern| part.patterns.push(pattern.clone()));
+            patterns.iter().for_each(|pattern| pattern.copy_to(&mut part.patterns));
             if part.patterns.len() > 2 * MAX_PATTERNS {
                 simplify(&mut part.patterns, MAX_PATTERNS);
             }

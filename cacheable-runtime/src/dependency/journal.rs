@@ -8,6 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::RandomState;
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use crate::pattern::{ANY_TABLE, CALLS, Digests, Mask, Pattern, TableId, masked};
@@ -34,17 +35,19 @@ pub(crate) struct Journal<S> {
     forgotten: HashMap<Pattern, S, RandomState>,
     /// Those of calls together, and those of rows.
     all_forgotten: [S; 2],
-    summaries: HashMap<(TableId, Digests), Summary<S>, RandomState>,
+    summaries: HashTable<Summary<S>>,
+    hasher: RandomState,
 }
 
-#[derive(Default)]
 struct Summary<S> {
+    table: TableId,
+    columns: Digests,
     /// The number of the first write that it lacks.
     next: u64,
     /// The sets of this shape's columns that writes have named.
     masks: SmallVec<[Mask; 4]>,
     /// By the hash of such a set and its values.
-    stamps: HashMap<u64, S, RandomState>,
+    stamps: HashMap<u64, S, foldhash::fast::RandomState>,
 }
 
 impl<S: Stamp> Journal<S> {
@@ -55,7 +58,8 @@ impl<S: Stamp> Journal<S> {
             first: 0,
             forgotten: HashMap::default(),
             all_forgotten: Default::default(),
-            summaries: HashMap::default(),
+            summaries: HashTable::new(),
+            hasher: RandomState::default(),
         }
     }
 
@@ -90,7 +94,7 @@ impl<S: Stamp> Journal<S> {
         if self.writes.len() < self.writes.capacity() / 4 {
             self.writes.shrink_to(2 * self.writes.len());
         }
-        self.summaries.retain(|_, summary| summary.next > self.first);
+        self.summaries.retain(|summary| summary.next > self.first);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Pattern, S)> {
@@ -106,47 +110,65 @@ impl<S: Stamp> Journal<S> {
     /// Those of them that `counts` picks by which of the read's columns they name.
     #[inline(always)]
     pub fn reaching_by(&mut self, read: &Pattern, counts: impl Fn(Mask) -> bool) -> S {
-        let of = |group: &_| self.forgotten.get(group).copied().unwrap_or_default();
-        let widest = Pattern::of(if read.is_of_rows() { ANY_TABLE } else { CALLS });
-        let forgotten = match read.group() {
-            _ if !counts(0) => S::default(),
-            group if group == widest => self.all_forgotten[usize::from(read.is_of_rows())],
-            group => of(&group).join(of(&widest)),
+        let forgotten = match self.forgotten.is_empty() || !counts(0) {
+            true => S::default(),
+            false => self.forgotten_reaching(read),
         };
         if self.writes.is_empty() {
             return forgotten;
         }
-        let columns: Digests = read.columns().collect();
-        let summary = self.summaries.entry((read.table, columns.clone())).or_default();
+        let hasher = &self.hasher;
+        let is_it = |it: &Summary<S>| {
+            it.table == read.table && read.columns().eq(it.columns.iter().copied())
+        };
+        let rehash = |it: &Summary<S>| hash_of(hasher, it.table, it.columns.iter().copied());
+        let summary =
+            self.summaries.entry(hash_of(hasher, read.table, read.columns()), is_it, rehash);
+        let summary = summary.or_insert_with(|| Summary::of(read)).into_mut();
         if summary.stamps.len() > 2 * self.writes.len() {
-            *summary = Summary::default();
+            *summary = Summary::of(read);
         }
         let new = self.writes.range(summary.next.saturating_sub(self.first) as usize..);
         for (write, stamp) in new.filter(|(write, _)| write.touches(read.table)) {
-            let (mask, values) = write.overlap(&columns);
-            summary.add(mask, &values, *stamp);
+            let (mask, values) = write.overlap(&summary.columns);
+            summary.add(mask, hash_of(hasher, mask, values.into_iter()), *stamp);
         }
         summary.next = self.first + self.writes.len() as u64;
         let stamp_for =
-            |&mask| summary.stamps.get(&summary.hash(mask, masked(read.values(), mask)));
+            |&mask| summary.stamps.get(&hash_of(hasher, mask, masked(read.values(), mask)));
         let masks = summary.masks.iter().filter(|&&mask| counts(mask));
         masks.filter_map(stamp_for).fold(forgotten, |all, &stamp| all.join(stamp))
+    }
+
+    fn forgotten_reaching(&self, read: &Pattern) -> S {
+        let of = |group: &_| self.forgotten.get(group).copied().unwrap_or_default();
+        let widest = Pattern::of(if read.is_of_rows() { ANY_TABLE } else { CALLS });
+        match read.group() {
+            group if group == widest => self.all_forgotten[usize::from(read.is_of_rows())],
+            group => of(&group).join(of(&widest)),
+        }
     }
 }
 
 impl<S: Stamp> Summary<S> {
-    fn add(&mut self, mask: Mask, values: &[u32], stamp: S) {
+    fn of(read: &Pattern) -> Self {
+        let (table, columns) = (read.table, read.columns().collect());
+        Self { table, columns, next: 0, masks: SmallVec::new(), stamps: HashMap::default() }
+    }
+
+    fn add(&mut self, mask: Mask, hash: u64, stamp: S) {
         if !self.masks.contains(&mask) {
             self.masks.push(mask);
         }
-        let joined = self.stamps.entry(self.hash(mask, values.iter().copied())).or_default();
+        let joined = self.stamps.entry(hash).or_default();
         *joined = joined.join(stamp);
     }
+}
 
-    fn hash(&self, mask: Mask, values: impl Iterator<Item = u32>) -> u64 {
-        let mut hasher = self.stamps.hasher().build_hasher();
-        hasher.write_u32(mask);
-        values.for_each(|value| hasher.write_u32(value));
-        hasher.finish()
-    }
+#[inline]
+fn hash_of(hasher: &RandomState, first: u32, rest: impl Iterator<Item = u32>) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    hasher.write_u32(first);
+    rest.for_each(|number| hasher.write_u32(number));
+    hasher.finish()
 }

@@ -239,7 +239,7 @@ impl Tracker {
     /// Adds an entry's patterns to `patterns`, and returns its `Owner::depth`.
     pub fn read(&self, first: RowId, patterns: &mut Patterns) -> u8 {
         let state = self.state.lock();
-        patterns.extend(state.index.patterns(first));
+        state.index.read(first, patterns);
         state.index.owner(first).map_or(0, |owner| owner.depth)
     }
 

@@ -118,14 +118,19 @@ impl<B: Key, K: Key> Method<B, K> {
         scan: Moment,
         expires_at: Nanos,
     ) -> bool {
-        let mut own = self.reads(key, None);
-        own.extend((!self.core.has_reads).then(|| Pattern::of(ANY_TABLE)));
-        own.push(self.call(key));
-        let tenant = self.tenant_of(key.0, Some(key.1));
-        let holds = !scope::is_in_transaction()
-            && !guards.log.reaches(&own, scan)
-            && !guards.log.was_settling((self.hash(key), &own), tenant, scan);
-        if let Some(trace) = scope::trace().filter(|_| holds) {
+        let (log, trace, mut own) = (&guards.log, scope::trace(), self.reads(key, None));
+        if !self.core.has_reads {
+            own.push(Pattern::of(ANY_TABLE));
+        }
+        if log.has_calls() || trace.is_some() {
+            own.push(self.call(key));
+        }
+        let was_settling = || {
+            log.was_settling_for((self.hash(key), &own), self.tenant_of(key.0, Some(key.1)), scan)
+        };
+        let is_missed = log.reaches(&own, scan) || log.was_settling(scan) && was_settling();
+        let holds = !is_missed && !scope::is_in_transaction();
+        if let Some(trace) = trace.filter(|_| holds) {
             trace.build_on(
                 &self.core.basis(own, None).lasting_until(&self.core.context.tracker, expires_at),
             );

@@ -7,9 +7,8 @@ use std::pin::Pin;
 
 use super::shape::Cached;
 use crate::engine::miss::{self, Erased, ErrorSharing, Executor, Loaded, Plan, Reply, Single};
-use crate::limits::Unavailable;
 use crate::shard::Failure;
-use crate::types::{Key, Layout, restore};
+use crate::types::{AnyValue, Key, Layout, restore};
 
 /// A call that the store did not answer.
 pub struct Load<'a, B: Key, K: Key, S> {
@@ -41,11 +40,12 @@ impl<'a, B: Key, K: Key, S: Cached> Load<'a, B, K, S> {
         if let Some(answer) = Self::start_sync(&mut self.miss, &mut load, &errors) {
             return answer;
         }
-        let returned = {
-            let _inside = enter(&load);
-            body()
-        };
-        finish::<S>(load.as_mut(), Ok(returned), &errors)
+        let Some(load) = &mut load else { return Ok(body()) };
+        let returned = load.query().run(body);
+        match finish::<S>(load, &returned, &errors) {
+            Some(instead) => answer::<S>(Ok(instead), &errors),
+            None => Ok(returned),
+        }
     }
 
     /// Returns the answer, or `None` to run the body.
@@ -75,7 +75,14 @@ impl<'a, B: Key, K: Key, S: Cached> Load<'a, B, K, S> {
                 return answer::<S>(reply, &errors);
             }
             let returned = load.query().drive(body).await;
-            finish::<S>(Some(&mut load), returned, &errors)
+            let instead = match &returned {
+                Ok(returned) => finish::<S>(&mut load, returned, &errors),
+                Err(why) => load.fail(Some(Failure::Refused(*why))),
+            };
+            match instead {
+                Some(instead) => answer::<S>(Ok(instead), &errors),
+                None => returned,
+            }
         })
     }
 
@@ -152,32 +159,16 @@ impl<'a, B: Key, K: Key, S: Cached> Load<'a, B, K, S> {
 )]
 pub trait NeedsTokio {}
 
-#[cfg_attr(not(debug_assertions), inline(always))]
-fn enter<'l>(load: &'l Option<miss::Load<'_>>) -> Option<impl Sized + 'l> {
-    Some(load.as_ref()?.query().enter())
-}
-
+/// Ends a load, and returns the answer to give in place of the body's, if there is one.
 #[inline]
 fn finish<S: Cached>(
-    load: Option<&mut miss::Load<'_>>,
-    returned: Result<S::Returned, Unavailable>,
+    load: &mut miss::Load<'_>,
+    returned: &S::Returned,
     errors: &ErrorSharing<S::Error>,
-) -> Loaded<S::Returned> {
-    let Some(load) = load else { return returned };
-    let result = match returned {
-        Ok(returned) => S::split(returned),
-        Err(why) => {
-            let timeout = Failure::Refused(why);
-            return answer::<S>(load.fail(Some(timeout.clone())).ok_or(timeout), errors);
-        }
-    };
-    let instead = match &result {
+) -> Option<AnyValue> {
+    match S::look_into(returned) {
         Ok(value) => load.succeed(S::Layout::item(value).map(|item| item as _)),
         Err(error) => load.fail(errors.share(error)),
-    };
-    match instead {
-        Some(cached) => answer::<S>(Ok(cached), errors),
-        None => Ok(S::join(result)),
     }
 }
 

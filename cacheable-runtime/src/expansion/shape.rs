@@ -18,6 +18,7 @@ pub trait Shape {
 
     fn join(parts: Parts<Self>) -> Self::Returned;
     fn split(returned: Self::Returned) -> Parts<Self>;
+    fn look_into(returned: &Self::Returned) -> Result<&ValueOf<Self>, &Self::Error>;
 
     #[inline(always)]
     fn found(item: ItemOf<Self>) -> Self::Returned {
@@ -36,7 +37,8 @@ pub trait Cached: Shape<Layout: Layout<Item: Value>> {}
 impl<S: Shape<Layout: Layout<Item: Value>>> Cached for S {}
 
 pub(super) type ItemOf<S> = <<S as Shape>::Layout as Layout>::Item;
-type Parts<S> = Result<<<S as Shape>::Layout as Layout>::Value, <S as Shape>::Error>;
+type ValueOf<S> = <<S as Shape>::Layout as Layout>::Value;
+type Parts<S> = Result<ValueOf<S>, <S as Shape>::Error>;
 
 /// The value is returned as it is.
 pub struct Bare<L>(PhantomData<fn() -> L>);
@@ -63,6 +65,11 @@ impl<L: Layout> Shape for Bare<L> {
     fn split(value: L::Value) -> Parts<Self> {
         Ok(value)
     }
+
+    #[inline(always)]
+    fn look_into(value: &L::Value) -> Result<&L::Value, &Infallible> {
+        Ok(value)
+    }
 }
 
 impl<L: Layout, E> Shape for Fallible<L, E> {
@@ -78,6 +85,11 @@ impl<L: Layout, E> Shape for Fallible<L, E> {
     #[inline(always)]
     fn split(returned: Self::Returned) -> Parts<Self> {
         returned
+    }
+
+    #[inline(always)]
+    fn look_into(returned: &Self::Returned) -> Result<&L::Value, &E> {
+        returned.as_ref()
     }
 }
 

@@ -8,7 +8,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -35,6 +35,8 @@ pub(crate) struct Moment {
     writes: u64,
     pub time: Nanos,
     pub lull: Lull,
+    /// Whether an earlier write by pattern was settling.
+    was_unsure: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -71,6 +73,8 @@ pub(crate) struct WriteLog {
     /// Of all the writes together, so that most rejections take no lock.
     writes: AtomicU64,
     unsure_until: AtomicU64,
+    keys_settled_at: AtomicU64,
+    has_calls: AtomicBool,
     /// When the last of the guards so far will be past its age.
     last_expiry: AtomicU64,
     /// That of the last write to one call.
@@ -79,16 +83,29 @@ pub(crate) struct WriteLog {
 
 impl WriteLog {
     pub fn new(interest: Interest, clock: Clock) -> Self {
-        let ([writes, unsure_until, last_expiry], keys) = Default::default();
+        let ([writes, unsure_until, keys_settled_at, last_expiry], keys, has_calls) =
+            Default::default();
         let journal = Mutex::new(Journal::new(WRITES_KEPT));
         let key_column = AtomicU32::new(u32::MAX);
-        Self { interest, clock, journal, keys, writes, unsure_until, last_expiry, key_column }
+        Self {
+            interest,
+            clock,
+            journal,
+            keys,
+            writes,
+            unsure_until,
+            keys_settled_at,
+            has_calls,
+            last_expiry,
+            key_column,
+        }
     }
 
     pub(super) fn start_scan(&self, life: Nanos, lull: Lull) -> Moment {
         let time = self.clock.now();
         self.last_expiry.fetch_max(time.saturating_add(life), SeqCst);
-        Moment { writes: self.writes.load(SeqCst), time, lull }
+        let writes = self.writes.load(SeqCst);
+        Moment { writes, time, lull, was_unsure: time < self.unsure_until.load(SeqCst) }
     }
 
     #[inline]
@@ -102,19 +119,32 @@ impl WriteLog {
         reads.iter().any(|read| journal.reaching(read).is_after(scan))
     }
 
-    /// Whether the scan came too soon after a write of this key, or of its particular rows.
-    pub fn was_settling(
+    /// Whether any write that the scan may have missed came before it.
+    #[inline]
+    pub fn was_settling(&self, scan: Moment) -> bool {
+        scan.was_unsure || scan.time < self.keys_settled_at.load(SeqCst)
+    }
+
+    /// Whether one of those was to this key, or to its particular rows.
+    pub fn was_settling_for(
         &self,
         (hash, reads): (u64, &[Pattern]),
         tenant: Option<u32>,
         scan: Moment,
     ) -> bool {
+        let of_key = self.keys.lock().get(&hash).copied();
+        let mut journal = self.journal.lock();
         let of_read = |read: &Pattern| {
             let particular = read.particular_columns(tenant);
-            self.journal.lock().reaching_by(read, |named| named & particular != 0)
+            journal.reaching_by(read, |named| named & particular != 0)
         };
-        let of_key = self.keys.lock().get(&hash).copied();
         of_key.into_iter().chain(reads.iter().map(of_read)).any(|it| scan.time < it.settled_at)
+    }
+
+    /// Whether it has had a write that can reach the pattern of a call.
+    #[inline]
+    pub fn has_calls(&self) -> bool {
+        self.has_calls.load(SeqCst)
     }
 
     /// Takes the hashes of keys, each with the time at which it will have settled.
@@ -122,6 +152,7 @@ impl WriteLog {
         let (mut keys, needed_until) = (self.keys.lock(), self.last_expiry.load(SeqCst));
         for (hash, settled_at) in settling {
             self.unsure_until.fetch_max(settled_at, SeqCst);
+            self.keys_settled_at.fetch_max(settled_at, SeqCst);
             keys.insert(hash, Written { settled_at, needed_until, ..Written::default() });
         }
     }
@@ -163,6 +194,7 @@ impl Watcher for WriteLog {
         if is_wanted {
             let mut journal = self.journal.lock();
             write.key_column().inspect(|&column| self.key_column.store(column, SeqCst));
+            self.has_calls.fetch_or(!write.is_of_rows(), SeqCst);
             let is_particular = write.particular_columns(None) != 0;
             let settled_at = if is_particular { settled_at } else { 0 };
             self.unsure_until.fetch_max(doubt.until.max(settled_at), SeqCst);

@@ -47,8 +47,9 @@ impl Calls {
 
     #[inline]
     pub fn one(self, tenant: Option<u32>, key: Term) -> Pattern {
-        let is_shared = term(IS_SHARED, 1).filter(|_| tenant.is_none());
-        self.all(tenant).with(is_shared).with(Some(key))
+        let (column, value) = tenant.map_or((IS_SHARED, 1), |tenant| (TENANT, tenant));
+        let method = Term { column: METHOD, value: self.method };
+        Pattern::new(CALLS, &[method, Term { column, value }, key])
     }
 }
 

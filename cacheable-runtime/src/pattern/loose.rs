@@ -3,8 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
-use unicode_normalization::UnicodeNormalization;
-use unicode_normalization::char::is_combining_mark;
+use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// What `str` feeds to `Hash` after its bytes.
@@ -19,18 +18,27 @@ pub(super) fn fold(text: &str) -> Folded {
         folded.extend_from_slice(text.as_bytes());
         folded.make_ascii_lowercase();
     } else {
-        // By way of the capitals, `ß` meets `ss` and `ς` meets `σ`.
-        let letters = text.nfkd().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
-        for letter in letters.flat_map(char::to_lowercase).filter(|&it| !is_combining_mark(it)) {
-            let mut buffer = [0; 4];
-            let plain = without_stroke(letter).unwrap_or_else(|| letter.encode_utf8(&mut buffer));
-            folded.extend_from_slice(plain.as_bytes());
+        for letter in text.chars() {
+            match u8::try_from(letter).ok().filter(u8::is_ascii) {
+                Some(ascii) => folded.push(ascii.to_ascii_lowercase()),
+                None => decompose_compatible(letter, |part| push_plain(&mut folded, part)),
+            }
         }
     }
     while folded.last() == Some(&b' ') {
         folded.pop();
     }
     folded
+}
+
+fn push_plain(folded: &mut Folded, letter: char) {
+    // By way of the capitals, `ß` meets `ss` and `ς` meets `σ`.
+    let letters = letter.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+    letters.filter(|&it| !is_combining_mark(it)).for_each(|letter| {
+        let mut buffer = [0; 4];
+        let plain = without_stroke(letter).unwrap_or_else(|| letter.encode_utf8(&mut buffer));
+        folded.extend_from_slice(plain.as_bytes());
+    });
 }
 
 /// The letters that collations take for accented ones, although Unicode does not decompose them.

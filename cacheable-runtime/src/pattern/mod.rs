@@ -57,7 +57,7 @@ pub struct Pattern {
 impl Clone for Pattern {
     #[inline]
     fn clone(&self) -> Self {
-        Self { table: self.table, terms: SmallVec::from_slice(&self.terms) }
+        Self::new(self.table, &self.terms)
     }
 }
 
@@ -66,6 +66,25 @@ impl Pattern {
     #[inline]
     pub fn of(table: TableId) -> Self {
         Self { table, terms: SmallVec::new() }
+    }
+
+    /// The `terms` must be sorted by column.
+    #[inline(always)]
+    pub(crate) fn new(table: TableId, terms: &[Term]) -> Self {
+        Self { table, terms: SmallVec::from_slice(terms) }
+    }
+
+    /// The same, built in its place at the end of a list.
+    #[inline(always)]
+    pub(crate) fn push_to(list: &mut Patterns, table: TableId, terms: impl Iterator<Item = Term>) {
+        list.push(Self::of(table));
+        let own = &mut list.last_mut().expect("it has just been pushed").terms;
+        terms.for_each(|term| own.push(term));
+    }
+
+    #[inline(always)]
+    pub(crate) fn copy_to(&self, list: &mut Patterns) {
+        Self::push_to(list, self.table, self.terms.iter().copied());
     }
 
     /// Every row and every call.
@@ -91,7 +110,7 @@ impl Pattern {
     }
 
     #[inline]
-    pub(crate) fn values(&self) -> impl Iterator<Item = u32> {
+    pub(crate) fn values(&self) -> impl Iterator<Item = u32> + Clone {
         self.terms.iter().map(|term| term.value)
     }
 
@@ -142,7 +161,10 @@ impl Pattern {
 
 /// Those of a read's values that `mask` picks.
 #[inline]
-pub(crate) fn masked(values: impl Iterator<Item = u32>, mask: Mask) -> impl Iterator<Item = u32> {
+pub(crate) fn masked(
+    values: impl Iterator<Item = u32> + Clone,
+    mask: Mask,
+) -> impl Iterator<Item = u32> + Clone {
     values.enumerate().filter(move |(position, _)| mask >> position & 1 == 1).map(|(_, it)| it)
 }
 

@@ -1,6 +1,8 @@
 //! Keeps a list of reads short, at the price of their being reached by more writes.
 
-use super::{Digests, Pattern, Patterns};
+use smallvec::SmallVec;
+
+use super::{Pattern, Patterns};
 
 /// Leaves at most `limit` patterns, or one for each table, that cover all of the given ones.
 pub(crate) fn simplify(patterns: &mut Patterns, limit: usize) {
@@ -17,22 +19,29 @@ pub(crate) fn simplify(patterns: &mut Patterns, limit: usize) {
 
 /// Without this, what was merged once would fill up again at each level of a recursion.
 fn remove_covered(sorted: &mut Patterns) {
-    let mut shapes: Vec<(_, Digests)> =
-        sorted.iter().map(|pattern| (pattern.table, pattern.columns().collect())).collect();
-    shapes.dedup();
-    shapes.sort_unstable();
-    shapes.dedup();
+    let has_one_shape =
+        |a: &Pattern, b: &Pattern| a.table == b.table && a.columns().eq(b.columns());
+    let mut shapes: SmallVec<[&Pattern; 8]> = SmallVec::new();
+    for run in sorted.chunk_by(has_one_shape) {
+        if !shapes.iter().any(|shape| has_one_shape(shape, &run[0])) {
+            shapes.push(&run[0]);
+        }
+    }
+    let is_wider = |shape: &Pattern, pattern: &Pattern| {
+        shape.table == pattern.table && shape.terms.len() < pattern.terms.len()
+    };
+    if !shapes.iter().any(|shape| shapes.iter().any(|other| is_wider(shape, other))) {
+        return;
+    }
     let is_covered = |pattern: &Pattern| {
-        let is_wider = |(table, columns): &&(_, Digests)| {
-            *table == pattern.table && columns.len() < pattern.terms.len()
-        };
-        shapes.iter().filter(is_wider).any(|(_, columns)| {
+        shapes.iter().filter(|shape| is_wider(shape, pattern)).any(|shape| {
             let mut wider = pattern.clone();
-            wider.terms.retain(|term| columns.contains(&term.column));
-            wider.terms.len() == columns.len() && sorted.binary_search(&wider).is_ok()
+            wider.terms.retain(|term| shape.value_of(term.column).is_some());
+            wider.terms.len() == shape.terms.len() && sorted.binary_search(&wider).is_ok()
         })
     };
     let mut covered = sorted.iter().map(is_covered).collect::<Vec<_>>().into_iter();
+    drop(shapes);
     sorted.retain(|_| covered.next() == Some(false));
 }
 

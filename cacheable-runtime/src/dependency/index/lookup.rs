@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 
 use super::rows::Side::{After, Before};
 use super::rows::{RowId, Rows};
-use crate::pattern::{Digests, Mask, masked};
+use crate::pattern::{Mask, masked};
 
 /// Growing one table of millions would hold up every miss.
 const TABLES: usize = 64;
@@ -42,21 +42,27 @@ impl Lookup {
     }
 
     #[inline]
-    fn head(&self, rows: &Rows, hash: u64, values: &[u32]) -> Option<RowId> {
-        let is_it = |&row: &RowId| masked(rows.values(row), self.mask).eq(values.iter().copied());
+    fn head(
+        &self,
+        rows: &Rows,
+        hash: u64,
+        values: impl Iterator<Item = u32> + Clone,
+    ) -> Option<RowId> {
+        let is_it = |&row: &RowId| masked(rows.values(row), self.mask).eq(values.clone());
         self.heads[self.table_of(hash)].find(hash, is_it).copied()
     }
 
     #[inline]
     pub fn find(&self, rows: &Rows, values: &[u32]) -> impl Iterator<Item = RowId> {
-        let head = self.head(rows, hash_of(&self.hasher, values.iter().copied()), values);
+        let values = values.iter().copied();
+        let head = self.head(rows, hash_of(&self.hasher, values.clone()), values);
         iter::successors(head, |&row| rows.neighbour(row, self.number, After))
     }
 
     pub fn link(&mut self, rows: &mut Rows, row: RowId) {
-        let values: Digests = masked(rows.values(row), self.mask).collect();
-        let hash = hash_of(&self.hasher, values.iter().copied());
-        let head = self.head(rows, hash, &values);
+        let values = masked(rows.values(row), self.mask);
+        let hash = hash_of(&self.hasher, values.clone());
+        let head = self.head(rows, hash, values);
         let next = head.and_then(|head| rows.neighbour(head, self.number, After));
         self.join(rows, head, Some(row));
         self.join(rows, Some(row), next);

@@ -15,7 +15,7 @@ use rows::{CHUNK, Rows};
 pub(crate) use rows::{Owner, RowId};
 use smallvec::SmallVec;
 
-use crate::pattern::{ANY_TABLE, CALLS, Digests, Mask, Pattern, TableId, Term};
+use crate::pattern::{ANY_TABLE, CALLS, Digests, Mask, Pattern, Patterns, TableId, Term};
 
 /// How many rows one search returns, to keep the lock brief.
 const FOUND_PER_SEARCH: usize = 64;
@@ -124,14 +124,17 @@ impl Index {
         self.rows.owner(row)
     }
 
-    /// The patterns of one entry.
-    pub fn patterns(&self, first: RowId) -> impl Iterator<Item = Pattern> {
-        std::iter::successors(Some(first), |&row| self.rows.sibling(row)).map(|row| {
+    /// Adds the patterns of one entry to `patterns`.
+    pub fn read(&self, first: RowId, patterns: &mut Patterns) {
+        for row in std::iter::successors(Some(first), |&row| self.rows.sibling(row)) {
             let Shape { table, columns, .. } = &self.shapes[self.rows.shape_of(row.chunk())];
             let terms = columns.iter().zip(self.rows.values(row));
-            let terms = terms.map(|(&column, value)| Some(Term { column, value }));
-            terms.fold(Pattern::of(*table), Pattern::with)
-        })
+            Pattern::push_to(
+                patterns,
+                *table,
+                terms.map(|(&column, value)| Term { column, value }),
+            );
+        }
     }
 
     /// Finds some of the rows that `write` reaches, and returns whether that was all. If not, they

@@ -210,7 +210,7 @@ impl Rows {
     }
 
     #[inline]
-    pub fn values(&self, row: RowId) -> impl Iterator<Item = u32> {
+    pub fn values(&self, row: RowId) -> impl Iterator<Item = u32> + Clone {
         self.words(row)[VALUES..self.chunks[row.chunk()].link(0)].iter().copied()
     }
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use super::query::Loader;
 use crate::dependency::{Basis, Deadlines, Quality, Seq, Trace};
 use crate::engine::key::KeyOf;
-use crate::engine::{AnyKey, Core, Method};
+use crate::engine::{AnyKey, Core, Method, Options};
 use crate::limits::Unavailable;
 use crate::pattern::Patterns;
 use crate::shard::{
-    Admission, Candidate, Exit, Failure, FlightId, Freshness, Join, Leader, LoaderId, Outcome,
-    Provenance, Retention, Shard, Shared, WaitQueue,
+    Admission, Candidate, Exit, Failure, FlightId, Freshness, Insertion, Join, Leader, LoaderId,
+    Outcome, Provenance, Retention, Shard, Shared, WaitQueue,
 };
 use crate::stats::Counter;
 use crate::table::Item;
@@ -58,7 +59,7 @@ impl Landing<'_> {
             .retention
             .map_or(Deadlines::at(0), |it| it.lifetime.capped(admission.cap).deadlines());
         basis.part(&core.context.tracker, since).deadlines = deadlines;
-        if admission.is_overtaken {
+        if admission.insertion == Insertion::Overtaken {
             basis.quality = Quality::Unsure;
         }
         basis
@@ -86,7 +87,13 @@ pub(crate) trait InFlight {
 
 impl<K> Shard<'_, K> {
     #[inline(always)]
-    fn start_flight(&mut self, hash: u64, key: K, leader: Leader, now: Nanos) -> FlightId {
+    fn start_flight(
+        &mut self,
+        hash: u64,
+        key: K,
+        leader: impl FnOnce() -> Leader,
+        now: Nanos,
+    ) -> FlightId {
         let cap = self.caps.for_load(hash, now);
         let closes_at_fence = cap == 0 && self.caps.is_in_step(hash);
         self.flights.start(hash, key, cap, closes_at_fence, leader, self.store.start(now))
@@ -100,7 +107,7 @@ impl<B: Key, K: Key> Method<B, K> {
         &self,
         hash: u64,
         key: &mut Option<Stored<B, K>>,
-        leader: Leader,
+        (loader, options): (&Loader, &Options),
         now: Nanos,
     ) -> Option<FlightId> {
         size_of_key(<(B, K)>::view(key.as_ref()?))?;
@@ -116,6 +123,7 @@ impl<B: Key, K: Key> Method<B, K> {
                 {
                     return None;
                 }
+                let leader = || options.leader(loader.id, loader.progress.clone());
                 Some(shard.start_flight(hash, key.take()?, leader, now))
             },
         )
@@ -152,7 +160,12 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
                         Join::Closed => flight.joinable = false,
                     }
                 }
-                Some(Claim::Lead(shard.start_flight(hash, key.take()?, caller.leader.clone(), now)))
+                Some(Claim::Lead(shard.start_flight(
+                    hash,
+                    key.take()?,
+                    || caller.leader.clone(),
+                    now,
+                )))
             });
             // If the entry has gone again, the next round loads.
             let ready = || match (self as &dyn AnyKey).copy()? {
@@ -181,8 +194,7 @@ impl<B: Key, K: Key> InFlight for Method<B, K> {
         let Landing { value, retention, basis, cap, parent } = *landing;
         let (mut waiters, mut unused_key) = (None, None);
         // If another leader has ended the flight, nothing is known of the writes since.
-        let (mut admission, mut since) =
-            (Admission { is_overtaken: true, ..Admission::REFUSED }, 0);
+        let (mut admission, mut since) = (Admission { insertion: Insertion::Overtaken, cap: 0 }, 0);
         let mut end_flight = |copy: &mut dyn ValueSlot| {
             self.shards.lock_with_room(
                 id.hash,

@@ -108,11 +108,12 @@ impl<'a, B: Key, K: Key> Single<'a, B, K> {
             && !scope::is_active()
         {
             let loader = Loader::new(is_polled);
-            let leader = self.options.leader(loader.id, loader.progress.clone());
             // The flight takes the key, which the value's patterns are then made from.
             let mut copy = core.has_patterns().then(|| <(B, K)>::store(self.view()));
             let key = if copy.is_some() { &mut copy } else { &mut self.key };
-            if let Some(flight) = self.method.try_lead(self.hash, key, leader, self.now) {
+            if let Some(flight) =
+                self.method.try_lead(self.hash, key, (&loader, &self.options), self.now)
+            {
                 let Self { method, options, caller, now, .. } = &*self;
                 let (core, key) = (&method.core, &*self as &dyn Reader);
                 let tickets = [Some(Ticket::new(&**method, flight, loader.id))];

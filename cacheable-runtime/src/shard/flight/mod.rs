@@ -115,29 +115,24 @@ impl<K> Flights<K> {
         key: K,
         cap: Nanos,
         closes_at_fence: bool,
-        leader: Leader,
+        leader: impl FnOnce() -> Leader,
         start: Start,
     ) -> FlightId {
         self.issued += 1;
         let id = FlightId { hash, serial: self.issued };
         // Each arm builds the flight right in its place.
-        let flight = || {
-            let callers = Callers::One { leader, since: start.time };
-            let fence = WriteFence::next();
-            Flight {
-                id,
-                key: Some(key),
-                joinable: true,
-                closes_at_fence,
-                cap,
-                start,
-                fence,
-                callers,
-            }
-        };
         match self.first {
-            None => mem::forget(self.first.replace(flight())),
-            Some(_) => self.start_another(flight()),
+            None => mem::forget(self.first.replace(Flight::new(
+                id,
+                key,
+                cap,
+                closes_at_fence,
+                leader(),
+                start,
+            ))),
+            Some(_) => {
+                self.start_another(Flight::new(id, key, cap, closes_at_fence, leader(), start))
+            }
         }
         id
     }
@@ -212,6 +207,19 @@ impl<K> Flights<K> {
 }
 
 impl<K> Flight<K> {
+    #[inline(always)]
+    fn new(
+        id: FlightId,
+        key: K,
+        cap: Nanos,
+        closes_at_fence: bool,
+        leader: Leader,
+        start: Start,
+    ) -> Self {
+        let (callers, fence) = (Callers::One { leader, since: start.time }, WriteFence::next());
+        Self { id, key: Some(key), joinable: true, closes_at_fence, cap, start, fence, callers }
+    }
+
     fn takes_newcomers(&self) -> bool {
         self.joinable && !(self.closes_at_fence && self.fence.has_passed())
     }

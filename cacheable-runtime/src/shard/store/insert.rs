@@ -17,6 +17,8 @@ pub(crate) enum Insertion {
     Stored,
     /// The value alone outweighs the bound.
     TooHeavy,
+    /// A write that reaches it came while it was being read.
+    Overtaken,
     NotStored,
 }
 
@@ -26,8 +28,6 @@ pub(crate) struct Admission {
     pub insertion: Insertion,
     /// Zero if it must not be kept.
     pub cap: Nanos,
-    /// A write that reaches it came while it was being read.
-    pub is_overtaken: bool,
 }
 
 /// An entry that is about to be stored.
@@ -74,6 +74,7 @@ impl Store<'_> {
         let cap = if verdict.is_overtaken { 0 } else { verdict.cap.min(provenance.cap) };
         let capped;
         let insertion = match retention {
+            _ if verdict.is_overtaken => Ok(Insertion::Overtaken),
             _ if cap <= retention.map_or(0, |it| it.now) => Ok(Insertion::NotStored),
             None => Ok(self.refuse(old, Insertion::NotStored)),
             Some(mut retention) => {
@@ -92,7 +93,7 @@ impl Store<'_> {
         if !matches!(insertion, Ok(Insertion::Stored)) {
             self.ledger.links.abandon();
         }
-        Ok(Admission { insertion: insertion?, cap, is_overtaken: verdict.is_overtaken })
+        Ok(Admission { insertion: insertion?, cap })
     }
 
     #[inline(always)]
@@ -189,5 +190,5 @@ impl Store<'_> {
 }
 
 impl Admission {
-    pub const REFUSED: Self = Self { insertion: Insertion::NotStored, cap: 0, is_overtaken: false };
+    pub const REFUSED: Self = Self { insertion: Insertion::NotStored, cap: 0 };
 }

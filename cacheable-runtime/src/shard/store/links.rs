@@ -174,18 +174,18 @@ impl Links {
 
     /// Adds an entry's patterns to `basis`, and returns whether it has any of its own.
     pub fn read(&self, id: u32, basis: &mut Basis) -> bool {
-        let own = self.own.get(id).map(|&first| (Arc::clone(&self.tracker), first));
-        let foreign = self.foreign.get(&id);
-        let has_any = own.is_some() || foreign.is_some();
-        let foreign =
-            foreign.into_iter().flatten().filter_map(|it| it.tracker.upgrade().zip(it.first));
-        for (tracker, first) in own.into_iter().chain(foreign) {
+        let mut read = |tracker: &Arc<Tracker>, first| {
             // A write that has finished by now has also waited for this shard's lock, if it needed it.
             let since = tracker.since();
-            let depth = tracker.read(first, &mut basis.part(&tracker, since).patterns);
+            let depth = tracker.read(first, &mut basis.part(tracker, since).patterns);
             basis.depth = basis.depth.max(depth);
+        };
+        let (own, foreign) = (self.own.get(id), self.foreign.get(&id));
+        own.into_iter().for_each(|&first| read(&self.tracker, first));
+        for Foreign { tracker, first, .. } in foreign.into_iter().flatten() {
+            tracker.upgrade().zip(*first).into_iter().for_each(|(it, first)| read(&it, first));
         }
-        has_any
+        own.is_some() || foreign.is_some()
     }
 
     /// Forgets the ids from `end` on.
