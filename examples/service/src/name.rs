@@ -2,12 +2,14 @@
 
 use crate::error::{Error, Result};
 
-/// PostgreSQL answers a NUL with an error, so an unchecked name could trip the breaker.
-pub fn is_valid(name: &str) -> bool {
-    (1..=100).contains(&name.len()) && !name.contains(char::is_control)
+/// PostgreSQL answers a NUL with an error, which could trip the breaker. Another program may have
+/// stored any other name.
+pub fn can_exist(name: &str) -> bool {
+    !name.contains('\0')
 }
 
 pub fn check(name: &str) -> Result<()> {
     let rule = Error::Invalid("a name must be 1 to 100 bytes, without control characters");
-    is_valid(name).then_some(()).ok_or(rule)
+    let is_valid = (1..=100).contains(&name.len()) && !name.contains(char::is_control);
+    is_valid.then_some(()).ok_or(rule)
 }

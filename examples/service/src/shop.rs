@@ -33,7 +33,7 @@ impl Shop {
     #[cacheable(
         tenant = self.tenant,
         not_found = Error::NotFound,
-        validate = name::is_valid(category),
+        validate = name::can_exist(category),
         remote = "aisle",
     )]
     pub async fn aisle(&self, category: &str) -> Result<Aisle> {

@@ -32,7 +32,7 @@ impl FromRequestParts<Arc<App>> for User {
 
     async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self> {
         let login = parts.headers.get("x-user").and_then(|login| login.to_str().ok());
-        Ok(Self(login.filter(|login| name::is_valid(login)).ok_or(Error::Forbidden)?.to_owned()))
+        Ok(Self(login.filter(|login| name::can_exist(login)).ok_or(Error::Forbidden)?.to_owned()))
     }
 }
 

@@ -40,7 +40,7 @@ impl Categories {
     #[cacheable(
         reads(Category { tenant: self.tenant, name, id: |category| category.id }),
         not_found = Error::NotFound,
-        validate = name::is_valid(name),
+        validate = name::can_exist(name),
     )]
     pub async fn by_name(&self, name: &str) -> Result<Category> {
         let query = sqlx::query_as("SELECT * FROM shop_categories WHERE tenant = $1 AND name = $2");

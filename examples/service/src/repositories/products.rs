@@ -89,7 +89,7 @@ impl Products {
     #[cacheable(
         reads(Product { tenant: self.tenant, name, id: |product| product.id }),
         not_found = Error::NotFound,
-        validate = name::is_valid(name),
+        validate = name::can_exist(name),
         remote = "product-by-name",
     )]
     pub async fn by_name(&self, name: &str) -> Result<Product> {

@@ -4,6 +4,7 @@
 //! choices, though not its timing.
 
 mod owner;
+mod quiet;
 mod traffic;
 
 use std::env;
@@ -61,7 +62,7 @@ impl Drop for Ending<'_> {
 }
 
 impl World {
-    /// `caching` has each instance's `CACHE`. No row expires, so a missed write stays wrong.
+    /// `caching` has each instance's `CACHE`. No row expires within a run.
     fn new(caching: &[&str], database_url: &str, variables: &[(&str, &str)]) -> Self {
         let database = ("DATABASE_URL", database_url);
         let lives = [database, ("CACHE_TTL", "3600"), ("GUARD_PERIOD", "2")];
@@ -96,7 +97,9 @@ impl World {
             conduct(&mut rng);
         });
         println!("{:?}, {} hits", self.tally, self.metric("hits_total"));
-        assert!(self.metric("hits_total") > 0);
+        let Tally { comparisons, without_excuse, hang_ups, .. } = &self.tally;
+        assert!(self.metric("hits_total") > 0 && hang_ups.load(Relaxed) > 0);
+        assert!(without_excuse.load(Relaxed) > comparisons.load(Relaxed) / 3);
     }
 
     fn repeat(&self, mut step: impl FnMut()) {
@@ -153,6 +156,9 @@ impl World {
                      END LOOP;
                  END $$",
             );
+        } else {
+            // SQLite has one writer at a time.
+            eventually("a write is let in", || self.uncached.update(1, "item-1", 1).status == 200);
         }
     }
 
@@ -204,20 +210,20 @@ fn through_restarts(caching: &str) -> World {
         sleep(2 * SETTLE + Duration::from_secs(1));
         world.let_pass(20);
     });
-    let Tally { psql_writes, hang_ups, .. } = &world.tally;
-    assert!(psql_writes.load(Relaxed) > 0 && hang_ups.load(Relaxed) > 0);
+    assert!(world.tally.psql_writes.load(Relaxed) > 0);
     world
 }
 
 #[test]
 fn two_instances_on_postgres_answer_as_an_uncached_one_does() {
-    assert!(through_restarts("on").tally.without_excuse.load(Relaxed) > 0);
+    through_restarts("on");
 }
 
 /// It needs a run of its own, because an audited hit is answered by the database.
 #[test]
 fn a_full_audit_finds_no_mismatch() {
     let world = through_restarts("audit");
+    quiet::write_once_to_each_shop(&world.cached[0]);
     // A difference counts once no write has explained it for this long.
     sleep(MAX_LAG + Duration::from_secs(1));
     let [audits, differences] =
@@ -255,7 +261,7 @@ fn on_sqlite(instances: usize, variables: &[(&str, &str)]) {
     let directory = TempDir::new().unwrap();
     let world = World::new(&vec!["on"; instances], &sqlite_url(&directory), variables);
     world.run(|_| {
-        world.let_pass(100);
+        world.let_pass(300);
         while world.has_time_left() {
             world.let_pass(10);
         }

@@ -7,12 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use super::traffic::{Traffic, Write};
 use super::{MAX_LAG, World};
 use crate::support::{PATIENCE, Reply, Shop};
 
 /// How many paths are read over and over, so that they are cached when a write comes.
 const HOT_PATHS: usize = 24;
+const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 pub struct Owner<'a> {
     world: &'a World,
@@ -34,6 +37,10 @@ impl<'a> Owner<'a> {
 
     pub fn step(&mut self) {
         self.write();
+        // The other rounds show that a write arrives by itself.
+        if self.traffic.rng.u8(..4) > 0 {
+            self.catch_up();
+        }
         self.traffic.survey(|path| answer(&self.world.uncached, path).1);
 
         let mut hot = self.world.hot_paths[self.index].lock().unwrap();
@@ -67,10 +74,13 @@ impl<'a> Owner<'a> {
                 self.changed();
                 "psql".to_owned()
             }
-            2 | 3 if has_feed => {
+            2 | 3 => {
+                let began = Instant::now();
                 self.hang_up(&world.cached[node], &write);
                 world.tally.hang_ups.fetch_add(1, Relaxed);
                 world.wait_for_commits();
+                // What was loaded before a commit in doubt lives as long as the doubt had lasted.
+                sleep(if has_feed { Duration::ZERO } else { began.elapsed() + CLOCK_TICK });
                 self.changed();
                 format!("hung up on {node}")
             }
@@ -95,6 +105,15 @@ impl<'a> Owner<'a> {
         };
         self.history.push_back(format!("{:?} {how}: {write:?}", world.started.elapsed()));
         self.history.drain(..self.history.len().saturating_sub(8));
+    }
+
+    /// Takes away the excuses, or settling would mend a missed write before they had run out.
+    fn catch_up(&mut self) {
+        // The first pass has each instance send its writes.
+        let mut twice = self.world.cached.iter().chain(&self.world.cached);
+        if twice.all(|shop| shop.send("POST", "/catch-up", &Value::Null).status == 204) {
+            self.excused_until.fill(None);
+        }
     }
 
     fn changed(&mut self) {
