@@ -1,20 +1,23 @@
 //! A long run of churn, floods, cancellations, patterns, nested calls and short-lived threads, on two
-//! nodes over Redis with a feed.
+//! nodes over Redis with the PostgreSQL feed.
 
+use std::convert::Infallible;
 use std::error::Error;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use cacheable_runtime::feed::{Sink, Value};
+use cacheable_postgres::Feed;
 use cacheable_runtime::{
-    Cache, Guard, Limits, Redis, Rows, Table, cache_evict, cache_transaction, cacheable,
+    Cache, Guard, Limits, Redis, Table, cache_evict, cache_transaction, cacheable,
 };
 use fastrand::Rng;
 use futures_util::future::try_join_all;
+use postgres::{Client, NoTls};
 use tokio::time::{sleep, timeout};
 
 use crate::harness::keys::FIRST_ABSENT;
 use crate::harness::origin::Outage;
+use crate::harness::postgres_server::Postgres;
 use crate::harness::redis_server::RedisServer;
 use crate::harness::{runtime, with_commas};
 use crate::report::table::show;
@@ -33,7 +36,7 @@ const GAUGES: [(&str, Unit, f64); 4] = [
 ];
 
 #[derive(Table)]
-#[table(name = "items", by(id, list))]
+#[table(name = "items", by(id, list), fixed(list))]
 struct Item {
     id: u64,
     list: u64,
@@ -114,18 +117,13 @@ impl Node {
     }
 }
 
-/// Reports a changed row every millisecond.
-async fn feed(sink: Sink) {
+/// Commits a change every millisecond, as another program would, until the server stops.
+fn write(url: &str) -> Result<Infallible, postgres::Error> {
+    let mut client = Client::connect(url, NoTls)?;
     loop {
-        sink.until_reader_is(true).await;
-        match timeout(QUERY / 2, sink.next_mark()).await {
-            Ok(mark) => sink.caught_up(mark, ["items"]),
-            Err(_) => {
-                let (mut rows, id) = (Rows::default(), fastrand::i64(0..ROWS as i64));
-                rows.push("items", [("id", Value::Integer(id)), ("list", Value::Integer(id / 10))]);
-                sink.changed(rows);
-            }
-        }
+        let id = fastrand::i64(0..ROWS as i64);
+        client.execute("UPDATE items SET version = version + 1 WHERE id = $1", &[&id])?;
+        thread::sleep(QUERY / 2);
     }
 }
 
@@ -136,14 +134,21 @@ fn row(id: u64) -> Option<String> {
 /// Prints samples as it goes, and gives rows that compare the last quarter with the second.
 pub fn run(length: Duration) -> Result<Vec<Row>, Box<dyn Error>> {
     let (server, runtime) = (RedisServer::start(), runtime());
-    let nodes = [Redis::open(&server.url())?, Redis::open(&server.url())?].map(|redis| {
-        let sink = Sink::new();
-        runtime.spawn(feed(sink.clone()));
-        Node {
-            cache: Cache::builder().redis(&redis, "soak").feed(&sink).build(),
-            limits: Limits::builder().max_concurrent(32).build(),
-        }
-    });
+    let database = Postgres::start();
+    database.run(&format!(
+        "CREATE TABLE items (id bigint PRIMARY KEY, list bigint, version bigint);
+         INSERT INTO items SELECT id, id / 10, 0 FROM generate_series(0, {ROWS}) id;
+         CREATE PUBLICATION cacheable FOR TABLE items"
+    ));
+    let node = || -> Result<_, Box<dyn Error>> {
+        let (redis, feed) =
+            (Redis::open(&server.url())?, Feed::open(&database.url())?.table::<Item>());
+        let cache = Cache::builder().redis(&redis, "soak").feed(&feed).build();
+        feed.catch_up().wait()?;
+        Ok(Node { cache, limits: Limits::builder().max_concurrent(32).build() })
+    };
+    let (nodes, url) = ([node()?, node()?], database.url());
+    let writer = thread::spawn(move || write(&url));
     for (node, seed) in nodes.iter().cycle().zip(0..64) {
         runtime.spawn(node.clone().serve(Rng::with_seed(seed)));
     }
@@ -169,6 +174,7 @@ pub fn run(length: Duration) -> Result<Vec<Row>, Box<dyn Error>> {
         samples.push(sample);
     }
     println!();
+    assert!(!writer.is_finished(), "the writes to PostgreSQL stopped: {:?}", writer.join());
 
     let earlier = Who::Other("second quarter");
     let quarters: Vec<_> = samples.chunks(samples.len() / 4).collect();

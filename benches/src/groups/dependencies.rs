@@ -104,7 +104,7 @@ pub fn misses(settings: &Settings) -> Vec<Row> {
         let (repo, next) = (&repo, &next);
         Runner::chunks(who, move |calls: &[()]| {
             let first = next.fetch_add(calls.len() as u64, Relaxed);
-            (first..).take(calls.len()).for_each(|id| _ = black_box(read(repo, id)));
+            (first..).take(calls.len()).for_each(|id| _ = black_box(&read(repo, id)));
         })
     };
     let row = |work, read| {

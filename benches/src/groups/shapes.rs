@@ -141,8 +141,8 @@ pub fn handles(settings: &Settings) -> Vec<Row> {
         Row { target: Target::None, ..beside_plain_hit(settings, work, 1.0, act) }
     };
     vec![
-        row("`peek` on a kept handle", &|id| _ = black_box(handle.peek(id))),
-        row("`peek` on a new handle", &|id| _ = black_box(ours.by_id_cache().peek(id))),
+        row("`peek` on a kept handle", &|id| _ = black_box(&handle.peek(id))),
+        row("`peek` on a new handle", &|id| _ = black_box(&ours.by_id_cache().peek(id))),
         row("`put` on a kept handle", &|id| drop(handle.put(id, Some(Account::new(id))))),
     ]
 }

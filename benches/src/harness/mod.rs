@@ -3,6 +3,8 @@
 mod child;
 pub mod keys;
 pub mod origin;
+#[path = "../../../tests/support/postgres_server.rs"]
+pub mod postgres_server;
 mod race;
 #[path = "../../../tests/support/redis_server.rs"]
 pub mod redis_server;

@@ -23,11 +23,12 @@ impl<'a, K: Sync> Runner<'a, K> {
         Self { who, run: Box::new(run) }
     }
 
-    /// Makes one call after another.
+    /// Makes one call after another. Answers are used in place, as copying one that has just been
+    /// written stalls the processor.
     pub fn each<T>(who: Who, call: impl Fn(&K) -> T + Sync + 'a) -> Self {
         Self::chunks(who, move |keys| {
             for key in keys {
-                black_box(call(key));
+                black_box(&call(key));
             }
         })
     }
@@ -37,7 +38,7 @@ impl<'a, K: Sync> Runner<'a, K> {
         Self::chunks(who, move |keys| {
             pollster::block_on(async {
                 for key in keys {
-                    black_box(call(key).await);
+                    black_box(&call(key).await);
                 }
             });
         })

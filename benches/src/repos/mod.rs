@@ -32,14 +32,14 @@ pub trait Repo<T: Table>: Sync {
 
     fn read(&self, keys: &[Owned<T>]) {
         for key in keys {
-            black_box(self.get(key.borrow()));
+            black_box(&self.get(key.borrow()));
         }
     }
 
     /// Reads the rows with these numbers.
     fn read_range(&self, numbers: std::ops::Range<u64>) {
         for number in numbers {
-            black_box(self.get(T::key(number).borrow()));
+            black_box(&self.get(T::key(number).borrow()));
         }
     }
 
