@@ -142,7 +142,7 @@ pub fn run(length: Duration) -> Result<Vec<Row>, Box<dyn Error>> {
     ));
     let node = || -> Result<_, Box<dyn Error>> {
         let (redis, feed) =
-            (Redis::open(&server.url())?, Feed::open(&database.url())?.table::<Item>());
+            (Redis::open(&server.url())?, Feed::open(database.url())?.table::<Item>());
         let cache = Cache::builder().redis(&redis, "soak").feed(&feed).build();
         feed.catch_up().wait()?;
         Ok(Node { cache, limits: Limits::builder().max_concurrent(32).build() })

@@ -173,7 +173,7 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// Restarts each server under traffic. Further rounds also crash or freeze them, for longer.
-fn through_restarts(caching: &str) -> World {
+fn through_restarts(caching: &str) -> (World, RedisServer) {
     let (postgres, mut redis) = (Postgres::start(), RedisServer::start());
     let mut world = World::new(&[caching; 2], &postgres.url(), &[("REDIS_URL", &redis.url())]);
     world.postgres = Some(RwLock::new(postgres));
@@ -211,7 +211,7 @@ fn through_restarts(caching: &str) -> World {
         world.let_pass(20);
     });
     assert!(world.tally.psql_writes.load(Relaxed) > 0);
-    world
+    (world, redis)
 }
 
 #[test]
@@ -222,7 +222,8 @@ fn two_instances_on_postgres_answer_as_an_uncached_one_does() {
 /// It needs a run of its own, because an audited hit is answered by the database.
 #[test]
 fn a_full_audit_finds_no_mismatch() {
-    let world = through_restarts("audit");
+    // An instance that is cut off counts no mismatch.
+    let (world, _redis) = through_restarts("audit");
     quiet::write_once_to_each_shop(&world.cached[0]);
     // A difference counts once no write has explained it for this long.
     sleep(MAX_LAG + Duration::from_secs(1));
