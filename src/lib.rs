@@ -24,7 +24,7 @@ mod guards {}
 #[doc = include_str!("../docs/outages.md")]
 mod outages {}
 
-#[cfg(all(doctest, feature = "metrics"))]
+#[cfg(doctest)]
 #[doc = include_str!("../docs/monitoring.md")]
 mod monitoring {}
 
@@ -35,10 +35,6 @@ mod traits {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/options.md")]
 mod options {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/failures.md")]
-mod failures {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/testing.md")]

@@ -2,19 +2,25 @@
 //! floods of absent ids, stampedes on a hot key, and keys that all expire together.
 //!
 //! ```
-//! use cacheable_runtime::{Cache, cache_evict, cacheable};
+//! use cacheable_runtime::{Cache, Table, cache_evict, cacheable};
+//!
+//! #[derive(Table)]
+//! #[table(name = "users", by(id))]
+//! struct User {
+//!     id: u64,
+//! }
 //!
 //! struct Users {
 //!     cache: Cache,
 //! }
 //!
 //! impl Users {
-//!     #[cacheable(ttl = "5m", null_ttl = "30s", jitter = "5s", lock = true)]
+//!     #[cacheable(ttl = "5m", null_ttl = "30s", jitter = "5s", lock = true, reads(User { id }))]
 //!     fn name(&self, id: u64) -> Option<String> {
 //!         (id == 7).then(|| "Ada".to_owned()) // the query
 //!     }
 //!
-//!     #[cache_evict(self.name(id))]
+//!     #[cache_evict(User { id })]
 //!     fn rename(&self, id: u64, name: &str) {
 //!         // the write
 //!     }
