@@ -302,6 +302,25 @@ fn a_changed_struct_or_version_is_a_counted_miss() {
 }
 
 #[test]
+fn a_struct_that_has_gained_an_optional_field_is_a_miss() {
+    #[derive(Clone, PartialEq, Serialize, Deserialize)]
+    struct User {
+        version: u32,
+        name: String,
+        banned_by: Option<u32>,
+    }
+    #[cacheable(remote = "user", name = "Users::user", version = 1, cache = node.cache, skip(node))]
+    fn user(node: &Node, id: u32) -> Option<User> {
+        Some(User { version: node.table.read(id)?, name: String::new(), banned_by: Some(7) })
+    }
+
+    let fleet = Fleet::new();
+    first::Users(fleet.node()).user(1);
+    fleet.wait_for_fill("shop:user:1");
+    assert_eq!(user(&fleet.node(), 1).unwrap().banned_by, Some(7));
+}
+
+#[test]
 fn a_moved_struct_keeps_its_entries_and_a_renamed_one_is_a_counted_miss() {
     #[derive(Clone, PartialEq, Serialize, Deserialize)]
     struct Account {
