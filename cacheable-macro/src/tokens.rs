@@ -76,8 +76,8 @@ pub fn find_variable(tokens: impl ToTokens, variable: &Ident) -> Option<Span> {
     })
 }
 
-/// The names of the functions that are called, and of the methods that are called on `self`, or with
-/// arguments on one of its fields. Those on other values, such as a row's `get`, are seldom cached.
+/// The names of the functions that are called, and of the methods that are called on `self`. Those
+/// behind a path, or on a field and with arguments, get a `.`. Others, such as a row's `get`, are left out.
 pub fn called_names(tokens: impl ToTokens) -> BTreeSet<String> {
     let names = RefCell::new(BTreeSet::new());
     find(tokens, &|before, rest| {
@@ -90,14 +90,17 @@ pub fn called_names(tokens: impl ToTokens) -> BTreeSet<String> {
             _ => return false,
         };
         let mut receivers = before.rchunks(2).take_while(|pair| is_punct(pair.last(), '.'));
-        let is_wanted = match receivers.position(|pair| is_word(pair.first(), "self")) {
-            Some(fields) => fields == 0 || has_arguments,
-            None => !is_punct(before.last(), '.'),
+        let prefix = match receivers.position(|pair| is_word(pair.first(), "self")) {
+            Some(0) => "",
+            Some(_) if has_arguments => ".",
+            _ if is_punct(before.last(), '.') => return false,
+            _ if is_punct(before.last(), ':') && !is_word(before.iter().nth_back(2), "Self") => ".",
+            _ => "",
         };
         let name = name.unraw().to_string();
-        names
-            .borrow_mut()
-            .extend(Some(name).filter(|it| is_wanted && !it.starts_with(char::is_uppercase)));
+        if !name.starts_with(char::is_uppercase) {
+            names.borrow_mut().insert(format!("{prefix}{name}"));
+        }
         false
     });
     names.into_inner()

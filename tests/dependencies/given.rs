@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use cacheable_runtime::{Cache, Guard, cacheable};
 
+use crate::blog::Post;
 use crate::shop::Shop;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -35,13 +36,47 @@ impl Shop {
         Some(self.stock(id)?.to_string())
     }
 
-    /// Finds its row by itself.
     #[cacheable]
+    fn checked(&self, id: u64) -> Option<u64> {
+        (id > 0).then(|| self.stock(id))?
+    }
+
+    #[cacheable]
+    fn hidden(&self, id: u64) -> Option<u64> {
+        Some(id).and_then(|id| Self::stock_of(self, id))
+    }
+
+    fn stock_of(&self, id: u64) -> Option<u64> {
+        self.stock(id)
+    }
+
+    #[cacheable]
+    fn above_hidden(&self, id: u64) -> Option<u64> {
+        self.hidden(id)
+    }
+
+    /// Calls the namesake of a cached method.
+    #[cacheable]
+    fn namesake(&self, id: u64) -> Option<u64> {
+        self.queries.record();
+        self.price_ttl.stock(id)
+    }
+
+    /// Finds its row by itself.
+    #[cacheable(reads(Post { id: id as i64 }))]
     fn offer(&self, id: u64) -> Option<u64> {
         self.pages.record();
         (id == 1).then(|| self.price(id).unwrap())?
     }
 }
+
+trait Uncached {
+    fn stock(&self, id: u64) -> Option<u64> {
+        (id < 3).then_some(id)
+    }
+}
+
+impl Uncached for Duration {}
 
 struct Till {
     cache: Cache,
@@ -149,4 +184,47 @@ fn a_guard_stays_closed_once_a_null_has_needed_no_inner_call() {
     shop.set_price(1, 5);
     (2..100).for_each(|id| assert_eq!(shop.offer(id), None));
     assert_eq!(shop.pages.count(), 2);
+}
+
+#[test]
+fn a_null_that_came_early_does_not_vouch_for_the_others() {
+    let shop = Shop::new();
+    shop.checked_cache().load_guard(Guard::bitmap(HOUR)).finish().unwrap();
+    shop.commit(2);
+    shop.stock_cache().invalidate(2);
+    assert_eq!([shop.checked(0), shop.checked(2)], [None, Some(2)]);
+    assert_eq!(shop.checked_cache().stats().guards, 0);
+}
+
+#[test]
+fn an_inner_write_just_before_the_scan_settles() {
+    let shop = Shop::new();
+    shop.stock_cache().invalidate(2);
+    shop.label_cache().load_guard(Guard::bitmap(HOUR)).finish().unwrap();
+    shop.commit(2);
+    shop.pass(5_000);
+    assert!(shop.label(2).is_some());
+}
+
+#[test]
+fn what_was_built_on_a_given_answer_goes_once_the_method_is_known_to_nest() {
+    let shop = Shop::new();
+    let mut guard = shop.hidden_cache().load_guard(Guard::bitmap(HOUR));
+    [1, 3].into_iter().for_each(|id| guard.add(id));
+    guard.finish().unwrap();
+    shop.hidden_cache().put(3, None);
+    assert_eq!([2, 3, 1].map(|id| shop.above_hidden(id)), [None, None, Some(1)]);
+    shop.commit(3);
+    (2..=3).for_each(|id| drop(shop.stock_cache().invalidate(id)));
+    assert_eq!([2, 3].map(|id| shop.above_hidden(id)), [Some(2), Some(3)]);
+}
+
+#[test]
+fn one_load_shows_that_a_call_on_a_field_is_not_a_cached_one() {
+    let (shop, handle) = (Shop::new(), Shop::namesake_cache);
+    handle(&shop).load_guard(Guard::bitmap(HOUR)).finish().unwrap();
+    shop.stock_cache().invalidate(1);
+    (10..99).for_each(|id| assert_eq!(shop.namesake(id), None));
+    (1..=2).for_each(|id| drop(handle(&shop).put(id, Some(7))));
+    assert_eq!(([1, 2].map(|id| shop.namesake(id)), shop.queries.count()), ([Some(7); 2], 1));
 }

@@ -21,6 +21,11 @@ impl Blog {
         self.queries_in(|| (first..first + 10).for_each(|id| assert_eq!(self.get(id), None))) == 0
     }
 
+    #[cacheable(reads(Post { author: 7, id }))]
+    fn by_first_author(&self, id: i64) -> Option<Post> {
+        self.select("author = 7 AND id = ?", [id]).pop()
+    }
+
     #[cacheable(key(locale: i64 = self.tenant))]
     fn translated(&self, id: i64) -> Option<i64> {
         Some(self.of_tenant(1).select("id = ?", [id]).pop()?.id)
@@ -110,7 +115,8 @@ fn another_spelling_of_a_key_is_let_through() {
 
 #[test]
 fn a_scan_just_after_a_write_does_not_hide_its_late_commit() {
-    let writes: [fn(&Blog); 3] = [
+    let writes: [fn(&Blog); 4] = [
+        |blog| drop((blog.get_cache().invalidate(4), blog.get_cache().clear())),
         |blog| drop(blog.get_cache().invalidate(4)),
         |blog| drop(blog.cache.invalidate(rows!(Post { id: 4 }))),
         |blog| drop(blog.cache.invalidate(rows!(Post { tenant: 1, id: 4, author: 8 }))),
@@ -118,11 +124,13 @@ fn a_scan_just_after_a_write_does_not_hide_its_late_commit() {
     for (write, is_rebuild) in writes.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let blog = Blog::new();
         is_rebuild.then(|| blog.guard_ids());
+        blog.pass(60_000);
         write(&blog);
         blog.pass(1_900);
         blog.guard_ids();
         blog.execute("INSERT INTO posts VALUES (4, 1, 'd', 8)", []).unwrap();
-        blog.pass(60_000);
+        blog.pass(3_599_000);
+        blog.cache.stats();
         assert!(blog.stops_made_up_ids() && blog.get(4).is_some());
 
         write(&blog);
@@ -130,4 +138,15 @@ fn a_scan_just_after_a_write_does_not_hide_its_late_commit() {
         blog.get_cache().load_guard(Guard::bitmap(HOUR)).finish().unwrap();
         assert_eq!(blog.get(4), None);
     }
+}
+
+#[test]
+fn a_wide_write_just_before_a_scan_leaves_the_guard_closed() {
+    let blog = Blog::new();
+    blog.cache.invalidate(rows!(Post { author: 7 }, Post { id: 1 }));
+    let mut guard = blog.by_first_author_cache().load_guard(Guard::bitmap(HOUR));
+    guard.add(2);
+    guard.finish().unwrap();
+    assert_eq!(blog.queries_in(|| (10..99).for_each(|id| drop(blog.by_first_author(id)))), 0);
+    assert!(blog.by_first_author(1).is_some());
 }

@@ -190,3 +190,18 @@ fn a_write_to_an_oversized_key_is_not_hidden_and_clears_nothing() {
     assert_eq!(node.named(&long), Some(long.len()));
     assert_eq!(node.named_cache().peek("ada"), Some(Some(3)));
 }
+
+#[test]
+fn an_adopted_guard_lets_through_the_keys_that_were_settling_at_its_scan() {
+    let fleet = Fleet::new();
+    let ((builder, _), (adopter, clock)) = (node_with_clock(&fleet), node_with_clock(&fleet));
+    builder.row_cache().clear();
+    builder.row_cache().invalidate(500).wait().unwrap();
+    builder.scan(Guard::bitmap(HOUR));
+    builder.row_cache().share_guard().wait().unwrap();
+    fleet.table.write(500);
+    adopter.catch_up();
+    clock.advance(Duration::from_secs(60));
+    adopter.row_cache().adopt_guard(Guard::bitmap(HOUR)).wait().unwrap();
+    assert!(adopter.get(500).is_some() && adopter.is_guarded());
+}

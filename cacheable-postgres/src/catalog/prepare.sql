@@ -10,7 +10,11 @@ SELECT concat_ws(' ', oid, xmin, (
             SELECT rule.xmin FROM pg_rewrite rule JOIN pg_class c ON c.oid = ev_class
             WHERE rule.oid >= 16384 AND relpersistence <> 't'
             UNION ALL
-            SELECT xmin FROM pg_policy WHERE oid >= 16384
+            SELECT c.xmin FROM pg_rewrite rule JOIN pg_class c ON c.oid = ev_class
+            WHERE rule.oid >= 16384 AND relpersistence <> 't' AND relkind = 'v'
+            UNION ALL
+            SELECT policy.xmin FROM pg_policy policy JOIN pg_class c ON c.oid = polrelid
+            WHERE policy.oid >= 16384 AND relpersistence <> 't'
         ) definitions
     )) AS version,
     pubinsert AND pubupdate AND pubdelete AND pubtruncate

@@ -194,6 +194,8 @@ fn a_new_definition_of_a_function_a_view_or_a_policy_writes_the_tables() {
     let changes = [
         (function("one"), true),
         (view("ids"), true),
+        ("ALTER VIEW ids SET (security_invoker)".into(), true),
+        ("CREATE TEMP TABLE scratch (); CREATE POLICY own ON scratch USING (true)".into(), false),
         ("ALTER POLICY own ON posts USING (tenant = 2)".into(), true),
         ("DROP POLICY own ON posts".into(), true),
         (function("pg_temp.one") + &view("pg_temp.ids"), false),

@@ -97,6 +97,11 @@ impl<S: Stamp> Journal<S> {
         self.summaries.retain(|summary| summary.next > self.first);
     }
 
+    /// What a summary has taken in stays as it was.
+    pub fn newest_first(&mut self) -> impl Iterator<Item = &mut S> {
+        self.writes.iter_mut().rev().map(|(_, stamp)| stamp)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Pattern, S)> {
         let forgotten = self.forgotten.iter().map(|(group, &stamp)| (group.clone(), stamp));
         forgotten.chain(self.writes.iter().cloned())

@@ -17,7 +17,6 @@ mod cap;
 mod fence;
 mod index;
 mod journal;
-mod lull;
 pub(crate) mod scope;
 mod trace;
 mod tracker;
@@ -27,7 +26,6 @@ pub(crate) use cap::{Coverage, Doubt, settling_cap};
 pub(crate) use fence::WriteFence;
 pub(crate) use index::{Owner, RowId};
 pub(crate) use journal::{Journal, Stamp};
-pub(crate) use lull::{Lull, Lulls};
 pub(crate) use trace::Trace;
 pub(crate) use tracker::{
     DEFAULT_SETTLE, Dependent, Seq, Start, Tracker, Unfinished, Verdict, Watcher,

@@ -18,7 +18,7 @@ use std::sync::{Arc, Weak};
 use smallvec::SmallVec;
 
 use super::index::{Found, Index};
-use super::{Coverage, Doubt, Journal, Lulls, Owner, RowId, Stamp, WriteFence, settling_cap};
+use super::{Coverage, Doubt, Journal, Owner, RowId, Stamp, WriteFence, settling_cap};
 use crate::pattern::{Pattern, Patterns};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::sync::{Mutex, unlock_fairly};
@@ -85,7 +85,8 @@ pub(crate) trait Watcher: Send + Sync {
 pub(crate) struct Tracker {
     pub clock: Clock,
     pub settle: Nanos,
-    pub lulls: Lulls,
+    /// When every write so far will have settled, also one that goes only to its shard.
+    all_settled_at: AtomicU64,
     /// Every write up to this one has finished.
     finished: AtomicU64,
     /// The last write of rows, and when the last such stops putting caps on lives.
@@ -125,12 +126,12 @@ impl Tracker {
             watchers: None,
             coverage: None,
         });
-        let [finished, last_rows, rows_capped_until] = Default::default();
+        let [all_settled_at, finished, last_rows, rows_capped_until] = Default::default();
         let is_feed_behind = AtomicBool::new(false);
         Arc::new(Self {
             clock,
             settle,
-            lulls: Lulls::default(),
+            all_settled_at,
             finished,
             last_rows,
             rows_capped_until,
@@ -155,6 +156,20 @@ impl Tracker {
         self.last_rows.load(SeqCst) <= start.since
             && self.rows_capped_until.load(SeqCst) <= start.time
             && !self.is_feed_behind()
+    }
+
+    /// The time moves in ticks, so most writes only read this.
+    #[inline]
+    pub fn note_any_write(&self, now: Nanos) {
+        let settled_at = now.saturating_add(self.settle.max(1));
+        if self.all_settled_at.load(SeqCst) < settled_at {
+            self.all_settled_at.fetch_max(settled_at, SeqCst);
+        }
+    }
+
+    /// Whether a read that began then has seen every write.
+    pub fn had_settled_by(&self, time: Nanos) -> bool {
+        self.all_settled_at.load(SeqCst) <= time
     }
 
     #[inline]
@@ -273,7 +288,7 @@ impl Tracker {
         doubt_lasts: Option<Nanos>,
         now: Nanos,
     ) -> Unfinished<'_> {
-        self.lulls.end();
+        self.note_any_write(now);
         let mut state = self.state.lock();
         let seq = state.begin();
         let (unfinished, watchers) = (Unfinished(self, seq), state.watchers.clone());

@@ -12,24 +12,33 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{AnyMethod, Core};
-use crate::dependency::{Basis, Lull, Seq, scope};
+use crate::dependency::{Basis, Seq, scope};
+use crate::guard::Moment;
 use crate::pattern::Pattern;
-use crate::shard::step::{self, Certainty, Write};
 use crate::time::{NEVER, Nanos};
 
 const NESTS: u8 = 1;
-const USES_OTHER_CACHE: u8 = 2;
-/// What the loads of nulls have shown. Many bodies make their cached calls only once they have a row.
-const HAS_FLAT_NULL: u8 = 4;
-const HAS_NESTED_NULL: u8 = 8;
-const IS_LISTED: u8 = 16;
-/// It may hold entries that were given before it was known to nest.
-const HAS_UNCOVERED: u8 = 32;
+/// Its body calls such a name on a field or a path, which may as well be the database. A load settles that.
+const MAY_NEST: u8 = 1 << 1;
+const USES_OTHER_CACHE: u8 = 1 << 2;
+/// What loads have shown. Many bodies make their cached calls only once they have a row.
+const HAS_FLAT_VALUE: u8 = 1 << 3;
+const HAS_FLAT_NULL: u8 = 1 << 4;
+const HAS_NESTED_NULL: u8 = 1 << 5;
+const IS_LISTED: u8 = 1 << 6;
+/// It may hold given entries that do not depend on every write.
+const HAS_UNCOVERED: u8 = 1 << 7;
+
+fn nests(known: u8) -> bool {
+    known & NESTS != 0 || known & (MAY_NEST | HAS_FLAT_VALUE | HAS_FLAT_NULL) == MAY_NEST
+}
 
 /// What is known of the cached calls that one method's body makes.
 pub(super) struct Callees {
-    /// The function's name, and then those that its body calls, between spaces.
+    /// The function's name, and then those that its body calls, with a `.` if on a field or a path.
     names: &'static str,
+    /// Whether it says that it queries some table itself.
+    has_queries: bool,
     known: AtomicU8,
 }
 
@@ -42,26 +51,33 @@ pub(crate) struct Recipients {
 }
 
 /// What a given value is taken to be built on.
-pub(super) struct Assumed {
-    pub basis: Option<Basis>,
-    known: u8,
-}
+pub(super) struct Assumed(pub Option<Basis>);
 
 impl Callees {
-    pub fn new(names: &'static str) -> Self {
-        Self { names, known: AtomicU8::new(0) }
+    pub fn new(names: &'static str, has_queries: bool) -> Self {
+        Self { names, has_queries, known: AtomicU8::new(0) }
     }
 
-    /// Whether its body calls the function that has these `names`. A call of its own name is most
-    /// likely the database's.
-    fn include(&self, names: &str) -> bool {
+    /// What follows if its `Cache` has the function with these `names`. A call of its own name is
+    /// most likely the database's.
+    fn facts_from(&self, names: &str) -> u8 {
         let (mut own, other) = (self.names.split(' '), names.split(' ').next());
-        own.next() != other && own.any(|called| Some(called) == other)
+        let fact = |called: &str| match called.strip_prefix('.') {
+            Some(called) => (Some(called) == other).then_some(MAY_NEST),
+            None => (Some(called) == other).then_some(NESTS),
+        };
+        if own.next() == other { 0 } else { own.filter_map(fact).fold(0, |all, it| all | it) }
     }
 
     #[inline]
+    fn known(&self) -> u8 {
+        self.known.load(SeqCst)
+    }
+
+    /// Returns what was known before.
+    #[inline]
     fn add(&self, facts: u8) -> u8 {
-        let known = self.known.load(SeqCst);
+        let known = self.known();
         if known & facts == facts { known } else { self.known.fetch_or(facts, SeqCst) }
     }
 }
@@ -73,8 +89,9 @@ impl Recipients {
 
     /// Takes in that the `Cache` has a function with these `names`. It may run users' `Drop`.
     pub fn meet(&self, names: &str) {
-        let callers = self.all().into_iter().filter(|it| it.core().callees.include(names));
-        callers.for_each(|caller| caller.core().learn(NESTS));
+        for method in self.all() {
+            method.core().learn(method.core().callees.facts_from(names));
+        }
     }
 
     #[inline]
@@ -86,13 +103,13 @@ impl Recipients {
 impl Core {
     /// Call it before the method is given anything.
     pub(super) fn enlist(&self) {
-        if self.callees.known.load(SeqCst) & IS_LISTED != 0 {
+        if self.callees.known() & IS_LISTED != 0 {
             return;
         }
         let mut listed = self.context.recipients.methods.lock();
         let all = self.context.sweeper.methods();
-        let nests = all.iter().any(|other| self.callees.include(other.core().callees.names));
-        if self.callees.add(IS_LISTED | if nests { NESTS } else { 0 }) & IS_LISTED == 0 {
+        let facts = all.iter().map(|other| self.callees.facts_from(other.core().callees.names));
+        if self.callees.add(facts.fold(IS_LISTED, |all, it| all | it)) & IS_LISTED == 0 {
             listed.extend(all.iter().find(|it| ptr::eq(it.core(), self)).map(Arc::downgrade));
         }
     }
@@ -100,24 +117,27 @@ impl Core {
     /// Call it before an entry is given, and for a preload before its query too.
     pub(super) fn assume_calls(&self) -> Assumed {
         self.enlist();
-        let mut known = self.callees.known.load(SeqCst);
-        if known & NESTS == 0 {
-            known = self.callees.add(HAS_UNCOVERED);
+        if !nests(self.callees.known()) && !nests(self.callees.add(HAS_UNCOVERED)) {
+            return Assumed(None);
         }
-        let basis = (known & NESTS != 0).then(|| {
-            self.context.recipients.need_every_write.store(true, SeqCst);
-            let mut basis = Basis::default();
-            basis.part(&self.context.tracker, Seq::MAX).patterns = Pattern::everything().into();
-            basis
-        });
-        Assumed { basis, known }
+        self.context.recipients.need_every_write.store(true, SeqCst);
+        let mut basis = Basis::default();
+        basis.part(&self.context.tracker, Seq::MAX).patterns = Pattern::everything().into();
+        Assumed(Some(basis))
     }
 
     /// The cap on a given entry. Read it under the shard's lock.
     pub(super) fn cap_for(&self, assumed: &Assumed) -> Nanos {
-        let known = self.callees.known.load(SeqCst);
-        let holds = known & USES_OTHER_CACHE == 0 && known & NESTS == assumed.known & NESTS;
-        if holds { NEVER } else { 0 }
+        let known = self.callees.known();
+        if known & USES_OTHER_CACHE == 0 && (assumed.0.is_some() || !nests(known)) {
+            NEVER
+        } else {
+            0
+        }
+    }
+
+    pub(super) fn may_have_uncovered(&self) -> bool {
+        self.callees.known() & HAS_UNCOVERED != 0
     }
 
     /// Takes in what the cached calls of a load depend on.
@@ -127,31 +147,47 @@ impl Core {
     }
 
     #[inline]
-    pub(super) fn note_null(&self, is_nested: bool) {
-        self.callees.add(if is_nested { HAS_NESTED_NULL } else { HAS_FLAT_NULL });
+    pub(super) fn note_load(&self, is_null: bool, is_nested: bool) {
+        self.callees.add(match (is_null, is_nested) {
+            (false, false) => HAS_FLAT_VALUE,
+            (true, false) => HAS_FLAT_NULL,
+            (true, true) => HAS_NESTED_NULL,
+            (false, true) => 0,
+        });
     }
 
-    /// Drops the entries that were given on a weaker assumption.
+    /// Drops what was given on a weaker assumption.
     fn learn(&self, facts: u8) {
-        let known = self.callees.add(facts);
-        let is_news = known & IS_LISTED != 0 && !known & facts & USES_OTHER_CACHE != 0;
-        if known & HAS_UNCOVERED != 0 || is_news && self.context.recipients.need_every_write() {
-            let this =
-                self.context.recipients.all().into_iter().find(|it| ptr::eq(it.core(), self));
-            let clearing = this.map(|method| method.clearing(0));
-            step::run(clearing.iter().map(|it| &**it as &dyn Write), Certainty::Finished);
+        let (before, recipients) = (self.callees.add(facts), &self.context.recipients);
+        let known = before | facts;
+        if known & IS_LISTED == 0 || !nests(known) {
+            return;
+        }
+        let is_other_cache_news = !before & facts & USES_OTHER_CACHE != 0;
+        let has_entries =
+            known & HAS_UNCOVERED != 0 || is_other_cache_news && recipients.need_every_write();
+        if has_entries {
+            let this = recipients.all().into_iter().find(|it| ptr::eq(it.core(), self));
+            this.inspect(|method| method.drop_entries());
+        }
+        if (has_entries || !nests(before)) && self.has_dependents.load(SeqCst) {
+            drop(self.context.tracker.write(&[self.calls.given()], None, self.meter.clock.now()));
+        }
+        if has_entries {
             self.callees.known.fetch_and(!HAS_UNCOVERED, SeqCst);
         }
     }
 
-    /// Whether no write to an inner call can have added a row since a guard's scan began.
+    /// Whether no write to an inner call can have added a row that a guard's scan has missed.
     #[inline]
-    pub(super) fn can_trust_absence(&self, scanned_in: Lull) -> bool {
-        let known = self.callees.known.load(SeqCst);
-        known & NESTS == 0
-            || known & (HAS_FLAT_NULL | HAS_NESTED_NULL) == HAS_FLAT_NULL
+    pub(super) fn can_trust_absence(&self, scan: Moment) -> bool {
+        let known = self.callees.known();
+        !nests(known)
+            || self.callees.has_queries
+                && known & (HAS_FLAT_NULL | HAS_NESTED_NULL) == HAS_FLAT_NULL
             || known & USES_OTHER_CACHE == 0
-                && self.context.tracker.lulls.lasts(scanned_in)
+                && !scan.is_adopted
+                && self.context.tracker.had_settled_by(scan.time)
                 && !scope::is_active()
     }
 }

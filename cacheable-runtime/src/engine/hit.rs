@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Method;
 use crate::dependency::scope;
 use crate::guard::{Guards, Moment};
-use crate::pattern::{ANY_TABLE, Pattern};
+use crate::pattern::{ANY_TABLE, Pattern, Patterns};
 use crate::shard::Freshness;
 use crate::stats::{Counter, Describe};
 use crate::table::{Item, Pinned, PinnedItem};
@@ -106,7 +106,7 @@ impl<B: Key, K: Key> Method<B, K> {
         let Some((scan, expires_at)) = guards.rule_out(key, now) else { return false };
         let is_simple = guards.log.is_quiet_since(scan) && !scope::is_active();
         !self.core.context.is_cut_off()
-            && self.core.can_trust_absence(scan.lull)
+            && self.core.can_trust_absence(scan)
             && (is_simple || self.holds(guards, key, scan, expires_at))
     }
 
@@ -118,24 +118,36 @@ impl<B: Key, K: Key> Method<B, K> {
         scan: Moment,
         expires_at: Nanos,
     ) -> bool {
-        let (log, trace, mut own) = (&guards.log, scope::trace(), self.reads(key, None));
-        if !self.core.has_reads {
-            own.push(Pattern::of(ANY_TABLE));
-        }
-        if log.has_calls() || trace.is_some() {
-            own.push(self.call(key));
-        }
-        let was_settling = || {
-            log.was_settling_for((self.hash(key), &own), self.tenant_of(key.0, Some(key.1)), scan)
+        let (log, trace) = (&guards.log, scope::trace());
+        let with_call = log.has_calls() || log.was_settling(scan) || trace.is_some();
+        let mut own = self.reads_of_null(key, with_call);
+        let describe = |other: &K::Stored| {
+            let other = (B::shorten(key.0), K::view(other));
+            (self.hash(other), self.reads_of_null(other, true))
         };
-        let is_missed = log.reaches(&own, scan) || log.was_settling(scan) && was_settling();
+        let is_missed = log.reaches(&own, scan)
+            || log.was_settling(scan)
+                && guards.was_settling(key.0, (self.hash(key), &own), describe);
         let holds = !is_missed && !scope::is_in_transaction();
         if let Some(trace) = trace.filter(|_| holds) {
+            own.push(self.core.calls.given());
             trace.build_on(
                 &self.core.basis(own, None).lasting_until(&self.core.context.tracker, expires_at),
             );
         }
         holds
+    }
+
+    #[inline]
+    fn reads_of_null(&self, key: View<'_, B, K>, with_call: bool) -> Patterns {
+        let mut reads = self.reads(key, None);
+        if !self.core.has_reads {
+            reads.push(Pattern::of(ANY_TABLE));
+        }
+        if with_call {
+            reads.push(self.call(key));
+        }
+        reads
     }
 
     /// The key as an alert shows it.

@@ -74,8 +74,8 @@ impl Core {
 
     /// Notes a write of its keys, and returns whether the tracker has to hear of it.
     #[inline]
-    pub(super) fn note_write(&self) -> bool {
-        self.context.tracker.lulls.end();
+    pub(super) fn note_write(&self, now: Nanos) -> bool {
+        self.context.tracker.note_any_write(now);
         self.has_dependents.load(Relaxed) || self.context.recipients.need_every_write()
     }
 
@@ -118,6 +118,8 @@ pub(crate) trait AnyMethod: InFlight + Send + Sync {
     /// See [`Tier::fetch`]. `None` if there is no second tier.
     fn fetch<'a>(&'a self, keys: &'a [Option<Asked>], terms: Terms) -> Option<Fetch<'a>>;
     fn keys_in_doubt(&self, now: Nanos) -> Vec<u64>;
+    /// Unlike a write, it spares the guards.
+    fn drop_entries(&self);
     /// A write to every key.
     fn clearing(self: Arc<Self>, doubt_lasts: Nanos) -> Box<dyn Target>;
 }
@@ -150,7 +152,10 @@ impl<B: Key, K: Key> Method<B, K> {
                         || schema.is_some_and(|schema| schema.tenant.is_some()),
                     // The audit hears of writes from the tracker.
                     has_dependents: AtomicBool::new(has_keyless_writes || is_audited),
-                    callees: Callees::new(setup.functions),
+                    callees: Callees::new(
+                        setup.functions,
+                        schema.and_then(|it| it.tables.as_ref()).is_some_and(|it| !it.is_empty()),
+                    ),
                     is_off: context.disabled.into(),
                     compare: setup.compare,
                     scoping: setup.scoping,
@@ -240,7 +245,8 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
             self.shards.lock_number(shard, |shard| shard.store.report(&mut stats));
         }
         if let Some(guards) = self.guards.get().filter(|_| !self.core.context.is_cut_off()) {
-            (stats.guards, stats.overfilled_guards) = guards.count(now);
+            (stats.guards, stats.overfilled_guards) =
+                guards.count(now, |scan| self.core.can_trust_absence(scan));
         }
         stats
     }
@@ -283,6 +289,11 @@ impl<B: Key, K: Key> AnyMethod for Method<B, K> {
             self.shards.lock_number(shard, |shard| keys.extend(shard.caps.keys_in_doubt(now)));
         }
         keys
+    }
+
+    fn drop_entries(&self) {
+        self.core.preloads.void_all();
+        (0..self.shards()).for_each(|shard| self.invalidate(shard, Owner::WHOLE_SHARD));
     }
 
     fn clearing(self: Arc<Self>, doubt_lasts: Nanos) -> Box<dyn Target> {

@@ -146,8 +146,7 @@ impl<B: Key, K: Key> BoundKeys<K> for Bound<B, K> {
             true => self.method.new_guards(),
             false => Arc::clone(self.method.guards()),
         };
-        let (bound, lull) = (B::view(&self.parts), core.context.tracker.lulls.begin());
-        let scan = Arc::clone(&guards).start_scan((bound, self.tenant()), guard, lull)?;
+        let scan = Arc::clone(&guards).start_scan(B::view(&self.parts), self.tenant(), guard)?;
         self.method.tell_of_settling(&guards);
         Ok(scan)
     }

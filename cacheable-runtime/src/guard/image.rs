@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::filter::{Filter, FilterImage};
 use super::loader::Build;
 use super::{Guard, GuardError, Guards, Scan};
-use crate::dependency::{Doubt, Lull, Watcher};
+use crate::dependency::{Doubt, Watcher};
 use crate::pattern::Pattern;
 use crate::time::{Nanos, nanos};
 use crate::types::Key;
@@ -24,6 +24,11 @@ impl<B: Key, K: Key> Adoption<B, K> {
         writes.iter().for_each(|write| self.0.guards.log.note(write, 0, Doubt::default()));
     }
 
+    /// Takes the writes that were settling when its scan began.
+    pub fn admit_settling(&self, writes: &[Pattern]) {
+        self.0.guards.log.adopt_settling(writes, self.0.set.scan);
+    }
+
     pub fn finish(mut self) -> Result<(), GuardError> {
         self.0.finish().map(drop)
     }
@@ -31,7 +36,7 @@ impl<B: Key, K: Key> Adoption<B, K> {
 
 impl<B: Key, K: Key> Guards<B, K> {
     /// The guard that is in force, the writes that its filter lacks, its age and its life left.
-    pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, Vec<Pattern>, Nanos, Nanos)> {
+    pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, [Vec<Pattern>; 2], Nanos, Nanos)> {
         let set = self.in_force(B::view(bound))?;
         let now = self.clock.now();
         let left = set.expires_at.checked_sub(now).filter(|left| *left > 0)?;
@@ -52,13 +57,8 @@ impl<B: Key, K: Key> Guards<B, K> {
     ) -> Option<Adoption<B, K>> {
         let filter = Filter::from_image(filter, guard.shape)?;
         let life = left.min(nanos(guard.max_age).saturating_sub(age));
-        let mut build = self.start_build(
-            (B::view(&bound), tenant),
-            &guard,
-            filter,
-            (age, life),
-            Lull::default(),
-        );
+        let mut build =
+            self.start_build((B::view(&bound), tenant), &guard, filter, age.max(1), life);
         if samples.iter().any(|(key, theirs)| build.set.number_of(K::view(key)) != *theirs) {
             return None;
         }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::Moment;
 use super::filter::Filter;
-use crate::pattern::loose_hash;
+use crate::pattern::{Patterns, loose_hash};
 use crate::time::Nanos;
 use crate::types::Key;
 
@@ -16,6 +16,8 @@ pub(super) struct KeySet<K: Key> {
     pub tenant: Option<u32>,
     /// Some of the scanned keys, by which another node can tell whether it numbers keys alike.
     pub samples: OnceLock<Vec<K::Stored>>,
+    /// The hash and the reads of its first key, or else of the first that it has ruled out.
+    pub some_key: OnceLock<(u64, Patterns)>,
     /// Not zero for a guard that was adopted from another node.
     pub age_at_start: Nanos,
     pub scan: Moment,

@@ -6,7 +6,6 @@ use std::{fmt, mem};
 use super::filter::{Filter, List};
 use super::key_set::{KeySet, numbering};
 use super::{Guard, GuardError, Guards};
-use crate::dependency::Lull;
 use crate::time::{Nanos, nanos};
 use crate::types::Key;
 
@@ -65,12 +64,12 @@ pub(super) struct Build<B: Key, K: Key> {
 impl<B: Key, K: Key> Guards<B, K> {
     pub fn start_scan(
         self: Arc<Self>,
-        owner: (B::View<'_>, Option<u32>),
+        bound: B::View<'_>,
+        tenant: Option<u32>,
         guard: Guard<K>,
-        lull: Lull,
     ) -> Result<Box<dyn Scan<K>>, GuardError> {
         let (filter, list) = Filter::new(guard.shape)?;
-        let mut build = self.start_build(owner, &guard, filter, (0, nanos(guard.max_age)), lull);
+        let mut build = self.start_build((bound, tenant), &guard, filter, 0, nanos(guard.max_age));
         build.list = list;
         Ok(Box::new(build))
     }
@@ -80,16 +79,17 @@ impl<B: Key, K: Key> Guards<B, K> {
         (bound, tenant): (B::View<'_>, Option<u32>),
         guard: &Guard<K>,
         filter: Filter,
-        (age, life): (Nanos, Nanos),
-        lull: Lull,
+        age: Nanos,
+        life: Nanos,
     ) -> Build<B, K> {
-        let scan = self.log.start_scan(life, lull);
+        let scan = self.log.start_scan(life, age > 0);
         let set = Arc::new(KeySet {
             filter,
             numbering: guard.number.map(numbering),
             seed: self.seed,
             tenant,
             samples: OnceLock::new(),
+            some_key: OnceLock::new(),
             age_at_start: age,
             scan,
             expires_at: scan.time.saturating_add(life),
@@ -110,7 +110,7 @@ impl<B: Key, K: Key> Scan<K> for Build<B, K> {
             None => self.set.filter.admit(number),
         }
         self.keys += 1;
-        if self.keys.is_power_of_two() && self.guards.may_be_shared {
+        if self.keys == 1 || self.keys.is_power_of_two() && self.guards.may_be_shared {
             self.samples.push(K::store(key));
         }
     }

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
-use crate::dependency::{Doubt, Journal, Lull, Stamp, Watcher};
-use crate::pattern::{ANY_TABLE, Calls, Pattern, TableId, Term};
+use crate::dependency::{Doubt, Journal, Stamp, Watcher};
+use crate::pattern::{ANY_TABLE, Calls, Mask, Pattern, Patterns, TableId, Term};
 use crate::time::{Clock, Nanos};
 
 /// A guard that has had more writes than this since its scan lets every key through.
@@ -34,7 +34,8 @@ pub(crate) struct Interest {
 pub(crate) struct Moment {
     writes: u64,
     pub time: Nanos,
-    pub lull: Lull,
+    /// The scan itself ran earlier, on another node.
+    pub is_adopted: bool,
     /// Whether an earlier write by pattern was settling.
     was_unsure: bool,
 }
@@ -73,7 +74,8 @@ pub(crate) struct WriteLog {
     /// Of all the writes together, so that most rejections take no lock.
     writes: AtomicU64,
     unsure_until: AtomicU64,
-    keys_settled_at: AtomicU64,
+    /// The same, for those that are noted only once a scan has begun.
+    settling_until: AtomicU64,
     has_calls: AtomicBool,
     /// When the last of the guards so far will be past its age.
     last_expiry: AtomicU64,
@@ -83,7 +85,7 @@ pub(crate) struct WriteLog {
 
 impl WriteLog {
     pub fn new(interest: Interest, clock: Clock) -> Self {
-        let ([writes, unsure_until, keys_settled_at, last_expiry], keys, has_calls) =
+        let ([writes, unsure_until, settling_until, last_expiry], keys, has_calls) =
             Default::default();
         let journal = Mutex::new(Journal::new(WRITES_KEPT));
         let key_column = AtomicU32::new(u32::MAX);
@@ -94,18 +96,23 @@ impl WriteLog {
             keys,
             writes,
             unsure_until,
-            keys_settled_at,
+            settling_until,
             has_calls,
             last_expiry,
             key_column,
         }
     }
 
-    pub(super) fn start_scan(&self, life: Nanos, lull: Lull) -> Moment {
+    pub(super) fn start_scan(&self, life: Nanos, is_adopted: bool) -> Moment {
         let time = self.clock.now();
-        self.last_expiry.fetch_max(time.saturating_add(life), SeqCst);
+        let (expiry, mut journal) = (time.saturating_add(life), self.journal.lock());
+        self.last_expiry.fetch_max(expiry, SeqCst);
+        let may_be_settling = |it: &&mut Written| it.settled_at == 0 || time < it.settled_at;
+        for write in journal.newest_first().take_while(may_be_settling) {
+            write.needed_until = write.needed_until.max(expiry);
+        }
         let writes = self.writes.load(SeqCst);
-        Moment { writes, time, lull, was_unsure: time < self.unsure_until.load(SeqCst) }
+        Moment { writes, time, is_adopted, was_unsure: time < self.unsure_until.load(SeqCst) }
     }
 
     #[inline]
@@ -122,23 +129,26 @@ impl WriteLog {
     /// Whether any write that the scan may have missed came before it.
     #[inline]
     pub fn was_settling(&self, scan: Moment) -> bool {
-        scan.was_unsure || scan.time < self.keys_settled_at.load(SeqCst)
+        scan.was_unsure || scan.time < self.settling_until.load(SeqCst)
     }
 
-    /// Whether one of those was to this key, or to its particular rows.
-    pub fn was_settling_for(
+    /// Whether one of those was to this key, or names a value that its reads have and the `others` lack.
+    pub(super) fn was_settling_for(
         &self,
-        (hash, reads): (u64, &[Pattern]),
-        tenant: Option<u32>,
+        hash: u64,
+        reads: &[Pattern],
+        others: Option<&Patterns>,
         scan: Moment,
     ) -> bool {
         let of_key = self.keys.lock().get(&hash).copied();
         let mut journal = self.journal.lock();
-        let of_read = |read: &Pattern| {
-            let particular = read.particular_columns(tenant);
+        let of_read = |(nth, read): (usize, &Pattern)| {
+            let particular =
+                others.and_then(|it| it.get(nth)).map_or(Mask::MAX, |it| read.differences(it));
             journal.reaching_by(read, |named| named & particular != 0)
         };
-        of_key.into_iter().chain(reads.iter().map(of_read)).any(|it| scan.time < it.settled_at)
+        let mut writes = of_key.into_iter().chain(reads.iter().enumerate().map(of_read));
+        writes.any(|it| scan.time < it.settled_at)
     }
 
     /// Whether it has had a write that can reach the pattern of a call.
@@ -151,8 +161,7 @@ impl WriteLog {
     pub fn note_keys(&self, settling: impl Iterator<Item = (u64, Nanos)>) {
         let (mut keys, needed_until) = (self.keys.lock(), self.last_expiry.load(SeqCst));
         for (hash, settled_at) in settling {
-            self.unsure_until.fetch_max(settled_at, SeqCst);
-            self.keys_settled_at.fetch_max(settled_at, SeqCst);
+            self.expect_settling(settled_at);
             keys.insert(hash, Written { settled_at, needed_until, ..Written::default() });
         }
     }
@@ -165,15 +174,32 @@ impl WriteLog {
         !self.is_quiet_since(scan) && self.reaches(&reads, scan)
     }
 
-    /// The writes that the scan may have missed.
+    /// The writes that the scan may have missed: those since, and those that were settling.
     #[cfg(feature = "redis")]
-    pub(super) fn since(&self, scan: Moment) -> Vec<Pattern> {
-        let journal = self.journal.lock();
-        journal
-            .iter()
-            .filter(|(_, write)| write.is_after(scan) || scan.time < write.settled_at)
-            .map(|(pattern, _)| pattern)
-            .collect()
+    pub(super) fn since(&self, scan: Moment) -> [Vec<Pattern>; 2] {
+        let mut missed = [Vec::new(), Vec::new()];
+        for (pattern, write) in self.journal.lock().iter() {
+            if write.is_after(scan) || scan.time < write.settled_at {
+                missed[usize::from(!write.is_after(scan))].push(pattern);
+            }
+        }
+        missed
+    }
+
+    /// Takes the writes that were settling when another node scanned.
+    #[cfg(feature = "redis")]
+    pub(super) fn adopt_settling(&self, writes: &[Pattern], scan: Moment) {
+        let (mut journal, needed_until) = (self.journal.lock(), self.last_expiry.load(SeqCst));
+        let settled_at = scan.time + 1;
+        for write in writes {
+            self.expect_settling(settled_at);
+            journal.push(write.clone(), Written { settled_at, needed_until, ..Written::default() });
+        }
+    }
+
+    fn expect_settling(&self, until: Nanos) {
+        self.unsure_until.fetch_max(until, SeqCst);
+        self.settling_until.fetch_max(until, SeqCst);
     }
 
     pub(super) fn tidy(&self, now: Nanos) {
@@ -195,11 +221,9 @@ impl Watcher for WriteLog {
             let mut journal = self.journal.lock();
             write.key_column().inspect(|&column| self.key_column.store(column, SeqCst));
             self.has_calls.fetch_or(!write.is_of_rows(), SeqCst);
-            let is_particular = write.particular_columns(None) != 0;
-            let settled_at = if is_particular { settled_at } else { 0 };
             self.unsure_until.fetch_max(doubt.until.max(settled_at), SeqCst);
             let number = self.writes.fetch_add(1, SeqCst) + 1;
-            let needed_until = self.last_expiry.load(SeqCst).max(doubt.until);
+            let needed_until = self.last_expiry.load(SeqCst).max(doubt.until).max(settled_at);
             let written = Written { number, settled_at, doubt_until: doubt.until, needed_until };
             match write.is_of_rows() && tables.is_none() {
                 true => journal.push_group(&Pattern::of(ANY_TABLE), written),

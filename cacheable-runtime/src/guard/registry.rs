@@ -11,6 +11,7 @@ use foldhash::quality::RandomState;
 use super::GuardError;
 use super::key_set::KeySet;
 use super::log::{Interest, Moment, WriteLog};
+use crate::pattern::{Pattern, Patterns};
 use crate::sync::Mutex;
 use crate::table::{ItemType, NewEntry, Table, Urgency, Writer};
 use crate::time::{Clock, NEVER, Nanos, SECOND};
@@ -82,6 +83,28 @@ impl<B: Key, K: Key> Guards<B, K> {
             let rules_out = !guard.contains(key) && self.clock.is_before(now, guard.expires_at);
             rules_out.then_some((guard.scan, guard.expires_at))
         })?
+    }
+
+    /// Whether a write that was settling when the guard's scan began was to this key in particular.
+    /// One that reaches another key too is wide. `describe` gives a key's hash and reads.
+    pub fn was_settling(
+        &self,
+        bound: B::View<'_>,
+        (hash, reads): (u64, &[Pattern]),
+        describe: impl Fn(&K::Stored) -> (u64, Patterns),
+    ) -> bool {
+        let of_guard = |guard: &Arc<KeySet<K>>| {
+            let scanned = || guard.samples.get()?.first().map(&describe);
+            let (other, its_reads) =
+                guard.some_key.get_or_init(|| scanned().unwrap_or((hash, reads.into())));
+            self.log.was_settling_for(
+                hash,
+                reads,
+                (*other != hash).then_some(its_reads),
+                guard.scan,
+            )
+        };
+        self.read(bound, |tenant| tenant.in_force.as_ref().is_none_or(of_guard)).unwrap_or(true)
     }
 
     /// Lets a key through every guard, including those that are being built.
@@ -188,11 +211,12 @@ impl<B: Key, K: Key> Guards<B, K> {
     }
 
     /// How many guards are in force, and how many of those are overfilled.
-    pub fn count(&self, now: Nanos) -> (u64, u64) {
+    pub fn count(&self, now: Nanos, is_trusted: impl Fn(Moment) -> bool) -> (u64, u64) {
         self.write(|table| {
             let guards = table.ids().filter_map(|id| Self::tenant(table, id).in_force.as_ref());
             guards
-                .filter(|it| now < it.expires_at && !self.log.has_opened(it.tenant, it.scan))
+                .filter(|it| now < it.expires_at && is_trusted(it.scan))
+                .filter(|it| !self.log.has_opened(it.tenant, it.scan))
                 .fold((0, 0), |(all, overfilled), guard| {
                     (all + 1, overfilled + u64::from(guard.filter.is_overfilled()))
                 })

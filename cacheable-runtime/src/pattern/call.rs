@@ -1,6 +1,6 @@
 //! Cached calls as the rows of a table, whose columns are the method, the tenant and the key.
 
-use super::{CALLS, Mask, Pattern, Term};
+use super::{CALLS, Pattern, Term};
 
 const METHOD: u32 = 0;
 const TENANT: u32 = 1;
@@ -32,6 +32,11 @@ impl Calls {
     /// A read that only a write to all of these calls reaches.
     pub fn none(self) -> Pattern {
         self.one(None, Term { column: FIRST_KEY_COLUMN, value: 0 })
+    }
+
+    /// Stands for what the method has been given, in the values that are built on that.
+    pub fn given(self) -> Pattern {
+        Self { method: !self.method }.none()
     }
 
     pub fn of_tenant(tenant: u32) -> Pattern {
@@ -72,15 +77,6 @@ impl Pattern {
 
     pub(crate) fn is_correction(&self) -> bool {
         self.is_one_call() && self.value_of(TENANT).and(self.value_of(IS_SHARED)).is_some()
-    }
-
-    /// Its columns that tell one of a tenant's keys from another.
-    pub(crate) fn particular_columns(&self, tenant: Option<u32>) -> Mask {
-        let is_particular = |term: &Term| match self.table {
-            CALLS => term.column >= FIRST_KEY_COLUMN,
-            _ => Some(term.value & !OF_THIS_BUILD) != tenant,
-        };
-        self.terms.iter().rev().fold(0, |mask, term| mask << 1 | Mask::from(is_particular(term)))
     }
 
     pub(crate) fn is_one_call(&self) -> bool {

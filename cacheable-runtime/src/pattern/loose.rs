@@ -1,6 +1,7 @@
 //! Hashing that ignores case, accents and trailing spaces, as many databases do when they compare.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use smallvec::SmallVec;
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
@@ -60,7 +61,7 @@ pub struct LooseHasher {
     hash: u64,
     /// A 1, and then two bits for each thing that it was fed.
     outline: u64,
-    /// Whether one of them was a `usize` too large for a length, as a pointer is.
+    /// Whether one of them was a `usize` of the size of a pointer, which no length has.
     pub(super) has_address: bool,
 }
 
@@ -68,7 +69,7 @@ const INTEGER: u64 = 1;
 const BYTES: u64 = 2;
 const VARIANT: u64 = 3;
 
-const FIRST_ADDRESS: u64 = 1 << (usize::BITS / 2);
+const ADDRESSES: Range<u64> = 1 << (usize::BITS / 2)..1 << 57;
 
 impl LooseHasher {
     #[inline]
@@ -128,7 +129,7 @@ impl Hasher for LooseHasher {
 
     #[inline]
     fn write_usize(&mut self, number: usize) {
-        self.has_address |= number as u64 >= FIRST_ADDRESS;
+        self.has_address |= ADDRESSES.contains(&(number as u64));
         self.write_u64(number as u64);
     }
 

@@ -144,6 +144,12 @@ impl Pattern {
         self.touches(read.table) && read.terms.iter().all(agrees)
     }
 
+    /// Its columns for which `other` does not have the same value.
+    pub(crate) fn differences(&self, other: &Self) -> Mask {
+        let differs = |term: &Term| Mask::from(!other.terms.contains(term));
+        self.terms.iter().rev().fold(0, |mask, term| mask << 1 | differs(term))
+    }
+
     /// Which of a read's `columns` this write names, and its values for those. It reaches exactly
     /// the reads that have the same.
     #[inline]

@@ -103,9 +103,12 @@ impl Caps {
         }
         let settled_at = now.saturating_add(self.settle);
         self.last_until(settled_at, now);
-        match target.filter(|_| self.settling.len() < self.max_settling) {
-            Some(hash) => _ = self.settling.insert(hash, settled_at),
-            None => {
+        match target {
+            None => self.all_settled_at = settled_at,
+            Some(hash) if self.settling.len() < self.max_settling => {
+                _ = self.settling.insert(hash, settled_at)
+            }
+            Some(_) => {
                 self.all_settled_at = settled_at;
                 self.settling.clear();
             }

@@ -134,9 +134,7 @@ impl<'a> Query<'a> {
         for (position, ticket) in tickets.iter_mut().enumerate() {
             match (ticket, value_at(position)) {
                 (ticket, Some(value)) if quality != Quality::Private => {
-                    if value.is_none() {
-                        self.core.note_null(inner.is_some());
-                    }
+                    self.core.note_load(value.is_none(), inner.is_some());
                     let basis = basis_at(position, value, inner.as_deref());
                     let lineage = Lineage { basis: basis.as_ref(), parent };
                     match ticket {

@@ -33,7 +33,7 @@ struct ToDependents<'a>(&'a dyn AnyKey, Nanos);
 impl Drop for ToDependents<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.0.core().note_write() {
+        if self.0.core().note_write(self.1) {
             drop(write_call(self.0, self.1));
         }
     }
@@ -78,7 +78,7 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         let assumed = core.assume_calls();
         self.admit();
         // Such an entry depends on its own call, so a write after the store would remove it.
-        let before = (core.is_indexed || assumed.basis.is_some()).then(|| write_call(self, now));
+        let before = (core.is_indexed || assumed.0.is_some()).then(|| write_call(self, now));
         let after = before.is_none().then(|| ToDependents(self, now));
         self.store(value, options, &assumed, Start { since: Seq::MAX, time: now }, |shard| {
             self.supersede(shard, now);
@@ -105,7 +105,7 @@ impl<B: Key, K: Key> KeyOf<'_, B, K> {
         let (core, hash) = (&self.method.core, self.hash);
         let now = core.meter.clock.now();
         let retention = options.retention(value.item(), options.life_of(value.item()), now);
-        let basis = (self as &dyn AnyKey).basis(value.item(), assumed.basis.as_ref());
+        let basis = (self as &dyn AnyKey).basis(value.item(), assumed.0.as_ref());
         let mut key = size_of_key(self.key).map(|_| <(B, K)>::store(self.key));
         core.meter.add(Counter::OversizedKeys, key.is_none().into());
         let admission = self.method.shards.lock_with_room(hash, |shard, may_ask| {

@@ -77,7 +77,7 @@ impl<B: Key, K: Key> MethodWrite<B, K> {
 
     fn reach_dependents(&self, doubt: Option<Nanos>, now: Nanos) -> Option<Unfinished<'_>> {
         let core = &self.method.core;
-        core.note_write().then(|| {
+        core.note_write(now).then(|| {
             let calls = match &self.written {
                 Written::Key(key) => self.method.call(self.key(key).key),
                 Written::All => core.calls.all(None),

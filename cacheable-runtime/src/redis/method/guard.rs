@@ -17,13 +17,13 @@ use crate::redis::server::commands;
 use crate::tier::RedisError;
 use crate::time::nanos;
 
-/// The guard, the key column of each of its samples, and the writes that its filter lacks.
-type Snapshot<K> = (Image<K>, Vec<u32>, Vec<u8>);
+/// The guard, the key column of each of its samples, and the writes since its scan and just before.
+type Snapshot<K> = (Image<K>, Vec<u32>, [Vec<u8>; 2]);
 /// In format `c1`: a position's two numbers, and the guard as of then.
 type FirstSnapshot<K> = (u64, u64, Image<K>);
 
 /// Either, with the guard that reads it.
-type Unpacked<K> = (Position, Guard<K>, Image<K>, Vec<Pattern>);
+type Unpacked<K> = (Position, Guard<K>, Image<K>, [Vec<Pattern>; 2]);
 
 const UNREADABLE: &str = "the shared one is of another kind, or hashes its keys differently";
 
@@ -42,7 +42,8 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
                 let (image, writes, age, left) =
                     guards.image(&bound).ok_or("this node has none in force")?;
                 let columns = this.key_columns(&bound, &image);
-                let snapshot: Snapshot<K> = (image, columns, patterns::encode(&writes));
+                let snapshot: Snapshot<K> =
+                    (image, columns, writes.map(|it| patterns::encode(&it)));
                 let bytes =
                     rmp_serde::to_vec(&snapshot).map_err(|_| "its keys fail to serialize")?;
                 Ok((this.text_of_bound(bound)?, bytes, age, left))
@@ -81,12 +82,13 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         let (bytes, origin, age, left) = self.read_pieces(&text).await?;
         let (mut position, mut adoption) = self
             .elsewhere(move |this| {
-                let (position, guard, image, writes) =
+                let (position, guard, image, [writes, settling]) =
                     this.unpack(&bytes, origin, &bound, guard).ok_or(UNREADABLE)?;
                 let adoption = guards
                     .start_adoption((bound, tenant), guard, image, nanos(age), nanos(left))
                     .ok_or(UNREADABLE)?;
                 adoption.admit(&writes);
+                adoption.admit_settling(&settling);
                 Ok((position, adoption))
             })
             .await?;
@@ -152,14 +154,15 @@ impl<B: SharedKey, K: SharedKey> RemoteMethod<B, K> {
         if let Origin::Position(position) = origin {
             let (image, columns, writes): Snapshot<K> = rmp_serde::from_slice(bytes).ok()?;
             let is_alike = self.key_columns(bound, &image) == columns;
-            return is_alike.then_some((position, guard, image, patterns::decode(&writes)?));
+            let [writes, settling] = writes.map(|it| patterns::decode(&it));
+            return is_alike.then_some((position, guard, image, [writes?, settling?]));
         }
         let (millis, sequence, image): FirstSnapshot<K> = rmp_serde::from_slice(bytes).ok()?;
         let local = self.local.upgrade()?;
         let is_alike =
             image.0.iter().all(|(key, _)| local.is_portable((B::view(bound), K::view(key))));
         let guard = guard.hashing_with(|key| format::exact_hash(key));
-        is_alike.then_some((Position(millis, sequence), guard, image, Vec::new()))
+        is_alike.then_some((Position(millis, sequence), guard, image, Default::default()))
     }
 
     fn key_columns(&self, bound: &B::Stored, (samples, _): &Image<K>) -> Vec<u32> {
