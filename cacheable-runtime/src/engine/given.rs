@@ -18,7 +18,7 @@ use crate::pattern::Pattern;
 use crate::time::{NEVER, Nanos};
 
 const NESTS: u8 = 1;
-/// Its body calls such a name on a field or a path, which may as well be the database. A load settles that.
+/// Its body calls such a name on a field or a path, which may be the database. A load settles that.
 const MAY_NEST: u8 = 1 << 1;
 const USES_OTHER_CACHE: u8 = 1 << 2;
 /// What loads have shown. Many bodies make their cached calls only once they have a row.

@@ -160,6 +160,11 @@ impl WriteLog {
     /// Takes the hashes of keys, each with the time at which it will have settled.
     pub fn note_keys(&self, settling: impl Iterator<Item = (u64, Nanos)>) {
         let (mut keys, needed_until) = (self.keys.lock(), self.last_expiry.load(SeqCst));
+        // Rebuilds of a guard with a very long `max_age` would gather them without end.
+        if keys.len() >= WRITES_KEPT {
+            let now = self.clock.now();
+            keys.retain(|_, write| now < write.settled_at);
+        }
         for (hash, settled_at) in settling {
             self.expect_settling(settled_at);
             keys.insert(hash, Written { settled_at, needed_until, ..Written::default() });
