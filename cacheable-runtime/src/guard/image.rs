@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::filter::{Filter, FilterImage};
 use super::loader::Build;
-use super::{Guard, GuardError, Guards, Scan};
+use super::{Guard, GuardError, Guards, Missed, Scan};
 use crate::dependency::{Doubt, Watcher};
 use crate::pattern::Pattern;
 use crate::time::{Nanos, nanos};
@@ -36,7 +36,7 @@ impl<B: Key, K: Key> Adoption<B, K> {
 
 impl<B: Key, K: Key> Guards<B, K> {
     /// The guard that is in force, the writes that its filter lacks, its age and its life left.
-    pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, [Vec<Pattern>; 2], Nanos, Nanos)> {
+    pub fn image(&self, bound: &B::Stored) -> Option<(Image<K>, Missed, Nanos, Nanos)> {
         let set = self.in_force(B::view(bound))?;
         let now = self.clock.now();
         let left = set.expires_at.checked_sub(now).filter(|left| *left > 0)?;

@@ -29,6 +29,10 @@ pub(crate) struct Interest {
     pub has_keyless_writes: bool,
 }
 
+/// The writes that a scan may have missed: those since it began, and those that were settling then.
+#[cfg(feature = "redis")]
+pub(crate) type Missed = [Vec<Pattern>; 2];
+
 /// The start of a scan.
 #[derive(Clone, Copy)]
 pub(crate) struct Moment {
@@ -179,9 +183,8 @@ impl WriteLog {
         !self.is_quiet_since(scan) && self.reaches(&reads, scan)
     }
 
-    /// The writes that the scan may have missed: those since, and those that were settling.
     #[cfg(feature = "redis")]
-    pub(super) fn since(&self, scan: Moment) -> [Vec<Pattern>; 2] {
+    pub(super) fn since(&self, scan: Moment) -> Missed {
         let mut missed = [Vec::new(), Vec::new()];
         for (pattern, write) in self.journal.lock().iter() {
             if write.is_after(scan) || scan.time < write.settled_at {

@@ -16,6 +16,8 @@ use filter::Shape;
 pub(crate) use image::Image;
 pub(crate) use loader::Scan;
 pub use loader::{GuardLoader, GuardReport};
+#[cfg(feature = "redis")]
+pub(crate) use log::Missed;
 pub(crate) use log::{Interest, Moment};
 pub(crate) use registry::Guards;
 

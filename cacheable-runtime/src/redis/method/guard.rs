@@ -7,8 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{RemoteMethod, SharedKey, WholeKey};
-use crate::guard::{Guard, Guards, Image};
-use crate::pattern::Pattern;
+use crate::guard::{Guard, Guards, Image, Missed};
 use crate::redis::format::entry::{self, Content, Entry, LONGEST_LIFE, MAX_PAYLOAD_BYTES, Origin};
 use crate::redis::format::message::Position;
 use crate::redis::format::{self, names, patterns, token};
@@ -23,7 +22,7 @@ type Snapshot<K> = (Image<K>, Vec<u32>, [Vec<u8>; 2]);
 type FirstSnapshot<K> = (u64, u64, Image<K>);
 
 /// Either, with the guard that reads it.
-type Unpacked<K> = (Position, Guard<K>, Image<K>, [Vec<Pattern>; 2]);
+type Unpacked<K> = (Position, Guard<K>, Image<K>, Missed);
 
 const UNREADABLE: &str = "the shared one is of another kind, or hashes its keys differently";
 
