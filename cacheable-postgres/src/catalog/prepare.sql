@@ -7,11 +7,10 @@ SELECT concat_ws(' ', oid, xmin, (
         SELECT concat(count(*), ' ', sum(xmin::text::bigint)) FROM (
             SELECT xmin FROM pg_proc WHERE oid >= 16384 AND NOT pg_is_other_temp_schema(pronamespace)
             UNION ALL
-            SELECT rule.xmin FROM pg_rewrite rule JOIN pg_class c ON c.oid = ev_class
+            -- Not the row of a materialized view, which each refresh changes.
+            SELECT unnest(ARRAY[rule.xmin, CASE relkind WHEN 'v' THEN c.xmin END])
+            FROM pg_rewrite rule JOIN pg_class c ON c.oid = ev_class
             WHERE rule.oid >= 16384 AND relpersistence <> 't'
-            UNION ALL
-            SELECT c.xmin FROM pg_rewrite rule JOIN pg_class c ON c.oid = ev_class
-            WHERE rule.oid >= 16384 AND relpersistence <> 't' AND relkind = 'v'
             UNION ALL
             SELECT policy.xmin FROM pg_policy policy JOIN pg_class c ON c.oid = polrelid
             WHERE policy.oid >= 16384 AND relpersistence <> 't'
