@@ -110,7 +110,7 @@ impl<B: Key, K: Key> Scan<K> for Build<B, K> {
             None => self.set.filter.admit(number),
         }
         self.keys += 1;
-        if self.keys == 1 || self.keys.is_power_of_two() && self.guards.may_be_shared {
+        if self.keys.is_power_of_two() {
             self.samples.push(K::store(key));
         }
     }

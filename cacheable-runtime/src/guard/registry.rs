@@ -27,7 +27,6 @@ pub(crate) struct Guards<B: Key, K: Key> {
     hasher: RandomState,
     pub log: Arc<WriteLog>,
     pub(super) clock: Clock,
-    pub(super) may_be_shared: bool,
     /// Of the keys' hashes. It is random, unless other nodes have to know it.
     pub(super) seed: u64,
     doubts: Mutex<Doubts<Stored<B, K>>>,
@@ -62,7 +61,6 @@ impl<B: Key, K: Key> Guards<B, K> {
             hasher,
             log: Arc::new(WriteLog::new(interest, clock.clone())),
             clock,
-            may_be_shared,
             doubts: Mutex::new(Doubts { keys: HashMap::new(), any_key_until: 0, next_tidy: 0 }),
             next_expiry: AtomicU64::new(NEVER),
         }
