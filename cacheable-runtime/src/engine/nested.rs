@@ -50,8 +50,12 @@ impl<B: Key, K: Key> Method<B, K> {
             if is_used(freshness) {
                 let says_nothing = !shard.store.read_links(id, &mut basis) && !core.has_reads;
                 let own = &mut basis.parts[0];
-                own.patterns.extend(says_nothing.then(|| Pattern::of(ANY_TABLE)));
-                own.patterns.extend(core.may_have_uncovered().then(|| core.calls.given()));
+                if says_nothing {
+                    own.patterns.push(Pattern::of(ANY_TABLE));
+                }
+                if core.may_have_uncovered() {
+                    own.patterns.push(core.calls.given());
+                }
                 own.deadlines = shard.store.deadlines(id);
             }
             Some((pinned, freshness))
