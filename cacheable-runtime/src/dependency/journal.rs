@@ -5,13 +5,13 @@
 //! to its whole table or method, so forgetting it costs loads and never a wrong answer.
 
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, Hasher};
+use std::iter::once;
 
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use crate::pattern::{ANY_TABLE, CALLS, Digests, Mask, Pattern, TableId, masked};
+use crate::pattern::{ANY_TABLE, CALLS, Digests, Mask, Pattern, TableId, hash_of, masked};
 
 /// What is kept of a write. The default stands for none.
 pub(crate) trait Stamp: Copy + Default {
@@ -126,9 +126,13 @@ impl<S: Stamp> Journal<S> {
         let is_it = |it: &Summary<S>| {
             it.table == read.table && read.columns().eq(it.columns.iter().copied())
         };
-        let rehash = |it: &Summary<S>| hash_of(hasher, it.table, it.columns.iter().copied());
-        let summary =
-            self.summaries.entry(hash_of(hasher, read.table, read.columns()), is_it, rehash);
+        let rehash =
+            |it: &Summary<S>| hash_of(hasher, once(it.table).chain(it.columns.iter().copied()));
+        let summary = self.summaries.entry(
+            hash_of(hasher, once(read.table).chain(read.columns())),
+            is_it,
+            rehash,
+        );
         let summary = summary.or_insert_with(|| Summary::of(read)).into_mut();
         if summary.stamps.len() > 2 * self.writes.len() {
             *summary = Summary::of(read);
@@ -136,11 +140,12 @@ impl<S: Stamp> Journal<S> {
         let new = self.writes.range(summary.next.saturating_sub(self.first) as usize..);
         for (write, stamp) in new.filter(|(write, _)| write.touches(read.table)) {
             let (mask, values) = write.overlap(&summary.columns);
-            summary.add(mask, hash_of(hasher, mask, values.into_iter()), *stamp);
+            summary.add(mask, hash_of(hasher, once(mask).chain(values)), *stamp);
         }
         summary.next = self.first + self.writes.len() as u64;
-        let stamp_for =
-            |&mask| summary.stamps.get(&hash_of(hasher, mask, masked(read.values(), mask)));
+        let stamp_for = |&mask| {
+            summary.stamps.get(&hash_of(hasher, once(mask).chain(masked(read.values(), mask))))
+        };
         let masks = summary.masks.iter().filter(|&&mask| counts(mask));
         masks.filter_map(stamp_for).fold(forgotten, |all, &stamp| all.join(stamp))
     }
@@ -168,12 +173,4 @@ impl<S: Stamp> Summary<S> {
         let joined = self.stamps.entry(hash).or_default();
         *joined = joined.join(stamp);
     }
-}
-
-#[inline]
-fn hash_of(hasher: &RandomState, first: u32, rest: impl Iterator<Item = u32>) -> u64 {
-    let mut hasher = hasher.build_hasher();
-    hasher.write_u32(first);
-    rest.for_each(|number| hasher.write_u32(number));
-    hasher.finish()
 }

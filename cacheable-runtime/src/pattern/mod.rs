@@ -14,6 +14,8 @@ mod scalar;
 mod set;
 mod table;
 
+use std::hash::{BuildHasher, Hasher};
+
 pub(crate) use call::Calls;
 pub(crate) use key_column::KeyColumn;
 #[cfg(feature = "redis")]
@@ -172,6 +174,14 @@ pub(crate) fn masked(
     mask: Mask,
 ) -> impl Iterator<Item = u32> + Clone {
     values.enumerate().filter(move |(position, _)| mask >> position & 1 == 1).map(|(_, it)| it)
+}
+
+/// A hash of digests, for a table in this process.
+#[inline]
+pub(crate) fn hash_of(hasher: &impl BuildHasher, digests: impl Iterator<Item = u32>) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    digests.for_each(|digest| hasher.write_u32(digest));
+    hasher.finish()
 }
 
 /// The FNV-1a hash of a table's or a column's name, whatever its case, quotes and schema.

@@ -1,6 +1,5 @@
 //! Finds a shape's rows by some of their columns. Rows that agree in those form a linked list.
 
-use std::hash::{BuildHasher, Hasher};
 use std::iter;
 
 use foldhash::quality::RandomState;
@@ -8,7 +7,7 @@ use hashbrown::HashTable;
 
 use super::rows::Side::{After, Before};
 use super::rows::{RowId, Rows};
-use crate::pattern::{Mask, masked};
+use crate::pattern::{Mask, hash_of, masked};
 
 /// Growing one table of millions would hold up every miss.
 const TABLES: usize = 64;
@@ -20,13 +19,6 @@ pub(super) struct Lookup {
     hasher: RandomState,
     /// The first row of each list.
     heads: Box<[HashTable<RowId>]>,
-}
-
-#[inline]
-fn hash_of(hasher: &RandomState, values: impl Iterator<Item = u32>) -> u64 {
-    let mut hasher = hasher.build_hasher();
-    values.for_each(|value| hasher.write_u32(value));
-    hasher.finish()
 }
 
 impl Lookup {
